@@ -1,0 +1,20 @@
+"""The `validate` section: what the data must satisfy."""
+
+from typing import Any
+
+from foldwise.params.section import Name, Section, Share
+
+
+class ColumnRules(Section):
+    min: float | None = None
+    max: float | None = None
+    values: tuple[Name, ...] | None = None
+    max_missing: Share | None = None
+    unique: bool = False
+
+
+class ValidateParams(Section):
+    columns: dict[Name, ColumnRules] = {}
+    expectations: tuple[dict[str, Any], ...] = ()
+    allow_leaks: tuple[Name, ...] = ()
+    allow_shared_rows: bool = False
