@@ -1,0 +1,35 @@
+"""The `tune` section: what `foldwise tune` may try."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from foldwise.params.section import Section
+
+
+class Span(Section):
+    """Any number between two; whole numbers if both are whole."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high, and above 0 on a log scale")
+        return self
+
+
+Choices = Annotated[tuple[Any, ...], Field(min_length=1)]
+
+
+class TuneParams(Section):
+    model: dict[str, Span | Choices] = {
+        "hidden": ([64, 64], [256], [128, 128], [256, 256], [128, 128, 128]),
+        "dropout": Span(low=0.0, high=0.5),
+    }
+    train: dict[str, Span | Choices] = {
+        "learning_rate": Span(low=0.0005, high=0.02, log=True),
+        "weight_decay": Span(low=0.001, high=1.0, log=True),
+    }
