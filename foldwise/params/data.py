@@ -20,3 +20,5 @@ class DataParams(Section):
     sheet: Name | None = None
     decimal: Literal["auto", ".", ","] = "auto"
     dates: Literal["auto", "day_first", "month_first"] = "auto"
+    missing: tuple[Name, ...] = ()  # further spellings of a missing value, such as unknown or -999
+    encoding: str = "auto"

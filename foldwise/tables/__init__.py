@@ -1,0 +1,1 @@
+"""Files to typed tables, and new rows to the same types."""

@@ -46,5 +46,13 @@ class Dataset:
         parts = [pd.read_parquet(folder / f"{name}.parquet") for name in names]
         with np.load(folder / "rows.npz") as rows:
             y, lines = rows["y"], rows["lines"]
-        table = pd.concat(parts, ignore_index=True)
-        return cls(table, y, lines, Schema.read(folder / "schema.json"), source)
+        return cls(stack(parts), y, lines, Schema.read(folder / "schema.json"), source)
+
+
+def stack(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Typed tables one below the other, with a RangeIndex. Categoricals stay categoricals."""
+    table = pd.concat(parts, ignore_index=True)
+    for name, dtype in parts[0].dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and table[name].dtype != dtype:
+            table[name] = table[name].astype("str").astype("category")
+    return table

@@ -1,0 +1,135 @@
+"""Raw rows to typed rows, by a training schema: the one path for test files and all prediction."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foldwise.errors import UserError, did_you_mean, quoted
+from foldwise.tables import cells
+from foldwise.tables.cells import GAPS, blanked, cell_error, distinct, level
+from foldwise.tables.dates import read_dates
+from foldwise.tables.numbers import Mark, Numbers, read_numbers
+from foldwise.tables.schema import Column, Schema
+
+_TRUE = ("true", "t", "yes", "y", "1")
+_FALSE = ("false", "f", "no", "n", "0")
+_BOOLEANS = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0) | dict.fromkeys(GAPS, -1)
+_FIX = "Correct it or leave it blank."
+
+
+def conform(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Exactly `schema.inputs`, matched by name, typed and in order, with a RangeIndex.
+
+    An error cites the frame's index: as a line if the index is named "line", else as a row.
+    """
+    columns = schema.inputs
+    raw = [blanked(values, schema.missing) for values in _select(frame, columns)]
+    numbers = {
+        column: read_numbers(values)
+        for column, values in enumerate(raw)
+        if columns[column].kind == "number"
+    }
+    # One column with another decimal mark than in training shows that the rows come from elsewhere.
+    marks = (read.mark for at, read in numbers.items() if read.mark != columns[at].decimal)
+    mark = next(filter(None, marks), None)
+    arrays = {
+        column.name: as_numbers(values, numbers.pop(at), mark or column.decimal)
+        if at in numbers
+        else typed(values, column)
+        for at, (column, values) in enumerate(zip(columns, raw, strict=True))
+    }
+    return pd.DataFrame(arrays, index=pd.RangeIndex(len(frame)), copy=False)
+
+
+def conform_target(values: pd.Series, schema: Schema) -> np.ndarray:
+    """[rows] of float64: positions in `schema.labels`, or values. NaN for blank or unknown."""
+    values = blanked(values, schema.missing)
+    if schema.task == "regression":
+        return read_numbers(values).values(schema.target_decimal).astype(np.float64)
+    positions = {level(label): position for position, label in enumerate(schema.labels)}
+    for alias, name in cells.aliases(positions).items():
+        if alias:  # a blank label stays unknown: a score must not rest on a guess
+            positions[alias] = positions[name]
+    codes, texts = distinct(values)
+    # Some published test files end each row with a full stop.
+    found = [
+        positions.get(level(text), positions.get(text.removesuffix("."), np.nan)) for text in texts
+    ]
+    return np.array(found, dtype=np.float64)[codes]
+
+
+def typed(values: pd.Series, column: Column) -> Any:
+    """The values as an array of the dtype that the column's kind has."""
+    match column.kind:
+        case "number":
+            return as_numbers(values, read_numbers(values), column.decimal)
+        case "boolean":
+            return _as_booleans(values)
+        case "date":
+            return _as_dates(values, column)
+        case "category":
+            return as_categories(values, column.aliases)
+    return as_categories(values, {}).astype("str")
+
+
+def as_numbers(values: pd.Series, numbers: Numbers, mark: Mark) -> np.ndarray:
+    if numbers.unreadable.any():
+        raise cell_error(values, numbers.unreadable, f"is not a number. {_FIX}")
+    return numbers.values(mark)
+
+
+def as_categories(values: pd.Series, aliases: dict[str, str]) -> pd.Categorical:
+    codes, texts = distinct(values)
+    names = [aliases.get(name, name) for name in map(level, texts)]
+    levels = tuple(sorted(set(names) - {""}))
+    positions = {name: position for position, name in enumerate(levels)}
+    recoded = np.array([positions.get(name, -1) for name in names], dtype=np.int32)[codes]
+    dtype = _remembered_dtype(levels) if len(levels) <= 1 else _dtype(levels)
+    return pd.Categorical.from_codes(recoded, dtype=dtype, validate=False)
+
+
+def _dtype(levels: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(levels, dtype="str"))
+
+
+_remembered_dtype = lru_cache(maxsize=4096)(_dtype)  # making one is most of a single row's cost
+
+
+def _as_booleans(values: pd.Series) -> pd.arrays.BooleanArray:
+    codes, texts = distinct(values)
+    states = np.array([_BOOLEANS.get(level(text).lower(), 2) for text in texts], np.int8)[codes]
+    if (states == 2).any():
+        raise cell_error(values, states == 2, f"is neither true nor false. {_FIX}")
+    return pd.arrays.BooleanArray(states == 1, mask=states == -1)
+
+
+def _as_dates(values: pd.Series, column: Column) -> np.ndarray:
+    if values.dtype.kind == "M":
+        return values.to_numpy("datetime64[us]")
+    dates = read_dates(values)
+    day_first = column.day_first if dates.day_first is None else dates.day_first
+    if day_first is None and dates.ambiguous.any():
+        raise cell_error(
+            values,
+            dates.ambiguous,
+            "could have the day or the month first. Write dates as 2020-12-31, "
+            "or train with data.dates set to day_first or month_first.",
+        )
+    moments = dates.values(bool(day_first), column.last_year)
+    if (unreadable := np.isnat(moments) & ~dates.gaps).any():
+        raise cell_error(values, unreadable, f"is not a date like the column's others. {_FIX}")
+    return moments
+
+
+def _select(frame: pd.DataFrame, columns: Sequence[Column]) -> list[pd.Series]:
+    names = cells.unique_names(frame.columns.tolist())
+    by_name = dict(zip(names, (values for _, values in frame.items()), strict=True))
+    wanted = [column.name for column in columns]
+    if absent := [name for name in wanted if name not in by_name]:
+        hint = did_you_mean(absent[0], set(names) - set(wanted))
+        noun = "column" if len(absent) == 1 else "columns"
+        raise UserError(f"The rows lack the {noun} {quoted(absent)}, which the model needs.{hint}")
+    return [by_name[name] for name in wanted]

@@ -1,0 +1,137 @@
+"""The text formats: delimited values, JSON records and ARFF."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO, Any
+
+import chardet
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldwise.errors import UserError
+from foldwise.tables import limits
+from foldwise.tables.cells import unique_names
+from foldwise.tables.grid import Row, grid_batches
+from foldwise.tables.packing import size_of, start_of
+from foldwise.tables.reading import Reading, batch_rows
+
+SAMPLE_BYTES = 2**16
+
+
+def text_batches(file: IO[bytes], reading: Reading) -> Iterator[pd.DataFrame]:
+    size = size_of(file)
+    encoding = _encoding(file) if reading.encoding == "auto" else reading.encoding
+    try:
+        text = io.TextIOWrapper(file, encoding, newline=None)
+        start = text.read(SAMPLE_BYTES).removeprefix("\ufeff")
+        lines = chain(io.StringIO(start + text.readline(limits.LINE_BYTES)), text)
+        if re.match(r'\s*(\[\s*)?\{\s*"', start):
+            batches = _json_batches(lines, whole=start.lstrip().startswith("["))
+        elif re.match(r"(\s*%.*\n)*\s*(%|@relation\s)", start, re.IGNORECASE) and _is_arff(start):
+            batches = _arff_batches(lines)
+        else:
+            batches = grid_batches(_delimited_rows(lines), _text_columns, reading)
+        for batch in batches:
+            reading.share_done = file.tell() / size
+            yield batch
+    except (UnicodeError, LookupError) as error:
+        raise UserError(
+            f"It is not text in the encoding {encoding}. Save it as UTF-8, or set data.encoding."
+        ) from error
+
+
+def _is_arff(start: str) -> bool:
+    return bool(re.search(r"^\s*@relation\s", start, re.IGNORECASE | re.MULTILINE))
+
+
+def _encoding(file: IO[bytes]) -> str:
+    """Asked of the first part that is not plain ASCII, since only that can tell."""
+    blocks = iter(lambda: file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES), b"")
+    telling = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    start_of(file)
+    encoding = chardet.detect(telling)["encoding"]
+    if encoding is None:
+        raise UserError("It is not CSV, Excel, Parquet, JSON Lines, ARFF or .npz. Save it as one.")
+    return encoding
+
+
+def _delimited_rows(lines: Iterator[str]) -> Iterator[Row]:
+    import clevercsv
+
+    first = list(islice(lines, 40))
+    dialect = clevercsv.Detector().detect("".join(first), delimiters=[",", ";", "\t", "|", " "])
+    delimiter = (dialect and dialect.delimiter) or ","
+    csv.field_size_limit(limits.LINE_BYTES)
+    reader = csv.reader(chain(first, lines), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(f"Line {line} cannot be read ({error}). Check its quotes.") from error
+
+
+def _text_columns(rows: list[list[str]]) -> Iterator[Any]:
+    cells = pa.array(rows, pa.list_(pa.large_string())).flatten()
+    starts = np.arange(0, len(cells), len(rows[0]))
+    for offset in range(len(rows[0])):
+        yield pd.array(cells.take(starts + offset), dtype="str")
+
+
+def _json_batches(lines: Iterator[str], whole: bool) -> Iterator[pd.DataFrame]:
+    if whole:
+        records = iter(enumerate(_json("".join(lines), 1), 1))
+    else:
+        records = ((at, _json(line, at)) for at, line in enumerate(lines, 1) if line.strip())
+    keys: dict[str, None] = {}  # a record may leave out its nulls
+    while batch := dict(islice(records, batch_rows(len(keys) or 50))):
+        for at, record in batch.items():
+            if not isinstance(record, dict):
+                raise UserError(f'Record {at} is not an object such as {{"age": 31}}. Remove it.')
+            if record.keys() != keys.keys():
+                keys |= dict.fromkeys(record)
+                limits.check_columns(len(keys))
+        index = pd.Index(list(batch), name="row" if whole else "line")
+        rows = [[record.get(key) for key in keys] for record in batch.values()]
+        yield pd.DataFrame(rows, index, unique_names(keys), dtype=object)
+
+
+def _json(text: str, line: int) -> Any:
+    try:
+        return json.loads(text.rstrip())
+    except json.JSONDecodeError as error:
+        raise UserError(
+            f"Line {line + error.lineno - 1} is not valid JSON ({error.msg}). "
+            "Give one whole object per line, or one array of objects."
+        ) from error
+
+
+def _arff_batches(lines: Iterator[str]) -> Iterator[pd.DataFrame]:
+    import arff
+
+    line = 0
+
+    def counting() -> Iterator[str]:
+        nonlocal line
+        for text in lines:
+            line += 1
+            # The library knows no date type, and dates are recognised in text anyway.
+            yield re.sub(r"(?i)^(@attribute\s+(?:'.*?'|\S+)\s+)date\b.*", r"\1string", text)
+
+    try:
+        content = arff.load(counting(), return_type=arff.DENSE_GEN)
+        rows = {line: row for row in content["data"]}
+    except arff.ArffException as error:
+        error.line = line
+        raise UserError(f"It is not valid ARFF: {error} Correct that line.") from error
+    names = unique_names(name for name, _ in content["attributes"])
+    limits.check_columns(len(names))
+    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="line"), names)
+    kinds = zip(names, content["attributes"], strict=True)
+    yield table.astype({name: "category" for name, (_, kind) in kinds if isinstance(kind, list)})
