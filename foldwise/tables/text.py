@@ -21,11 +21,13 @@ from foldwise.tables.packing import size_of, start_of
 from foldwise.tables.reading import Reading, batch_rows
 
 SAMPLE_BYTES = 2**16
+# A few accents among numbers cannot tell one code page from another, so only one is on offer.
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
 def text_batches(file: IO[bytes], reading: Reading) -> Iterator[pd.DataFrame]:
     size = size_of(file)
-    encoding = _encoding(file) if reading.encoding == "auto" else reading.encoding
+    encoding = _encoding(file, reading)
     try:
         text = io.TextIOWrapper(file, encoding, newline=None)
         start = text.read(SAMPLE_BYTES).removeprefix("\ufeff")
@@ -49,14 +51,19 @@ def _is_arff(start: str) -> bool:
     return bool(re.search(r"^\s*@relation\s", start, re.IGNORECASE | re.MULTILINE))
 
 
-def _encoding(file: IO[bytes]) -> str:
+def _encoding(file: IO[bytes], reading: Reading) -> str:
     """Asked of the first part that is not plain ASCII, since only that can tell."""
     blocks = iter(lambda: file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES), b"")
     telling = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
     start_of(file)
-    encoding = chardet.detect(telling)["encoding"]
+    other = "cp1252" if reading.encoding == "auto" else reading.encoding
+    encoding = chardet.detect(
+        telling, include_encodings=[*UNICODE, other], no_match_encoding=other
+    )["encoding"]
     if encoding is None:
         raise UserError("It is not CSV, Excel, Parquet, JSON Lines, ARFF or .npz. Save it as one.")
+    if reading.encoding == "auto" and not encoding.lower().startswith("utf"):
+        reading.notes.append(f"Read as {encoding}. If letters look wrong, set data.encoding.")
     return encoding
 
 
