@@ -27,6 +27,7 @@ class Classification(Frozen):
     threshold: float = 0.5  # the positive class is chosen from this probability up
 
     loss_name: ClassVar[str] = "log_loss"
+    headline: ClassVar = ("accuracy", "balanced_accuracy", "f1", "roc_auc", "log_loss")
 
     def decide(self, predictions: np.ndarray) -> np.ndarray:
         """[n] positions in labels."""
@@ -85,6 +86,7 @@ class Regression(Frozen):
     kind: Literal["regression"] = "regression"
 
     loss_name: ClassVar[str] = "rmse"
+    headline: ClassVar = ("rmse", "mae", "r2")
 
     def decide(self, predictions: np.ndarray) -> np.ndarray:
         """[n] values."""
