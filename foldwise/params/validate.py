@@ -1,13 +1,14 @@
 """The `validate` section: what the data must satisfy."""
 
+from datetime import date
 from typing import Any
 
 from foldwise.params.section import Name, Section, Share
 
 
 class ColumnRules(Section):
-    min: float | None = None
-    max: float | None = None
+    min: float | date | None = None
+    max: float | date | None = None
     values: tuple[Name, ...] | None = None
     max_missing: Share | None = None
     unique: bool = False

@@ -1,0 +1,42 @@
+"""Gives the values that a rule names the type of the column that they are compared with."""
+
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from foldwise.checks.rules import BETWEEN, Rule
+
+TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), False),
+}
+BOUNDED_BY_VALUES = (BETWEEN, "expect_column_min_to_be_between", "expect_column_max_to_be_between")
+
+
+def as_typed(rule: Rule, table: pd.DataFrame) -> dict[str, Any]:
+    """The rule's arguments. YAML cannot know whether `7` or `yes` is meant as text."""
+    arguments = dict(rule.arguments)
+    if "column" not in arguments or not rule.columns:
+        return arguments
+    column = table[rule.columns[0]]
+    if isinstance(arguments.get("value_set"), list | tuple):
+        arguments["value_set"] = [_like(value, column) for value in arguments["value_set"]]
+    if rule.type in BOUNDED_BY_VALUES and column.dtype.kind == "M":
+        for key in arguments.keys() & {"min_value", "max_value"}:
+            arguments[key] = _like(arguments[key], column)
+    return arguments
+
+
+def _like(value: Any, column: pd.Series) -> Any:
+    """A value that the column cannot hold is left as it is, and so matches nothing."""
+    kind = column.dtype.kind
+    if value is None:
+        return None
+    if kind == "b":
+        return TRUTHS.get(str(value).lower(), value)
+    with suppress(ValueError, TypeError):
+        if kind == "M":
+            return pd.Timestamp(value).to_pydatetime()
+        return float(value) if kind in "iuf" else str(value)
+    return value
