@@ -29,8 +29,11 @@ def mistakes(dataset: Dataset, test: Scored, task: Task, columns: list[str]) -> 
     """The worst first, each with its values in the first few of `columns`, or else its picture."""
     decided, image = task.decide(test.predictions), dataset.schema.image
     wrong = np.flatnonzero(decided != test.y)
-    losses = task.row_losses(test.y[wrong], test.predictions[wrong])
-    worst = wrong[np.argsort(-losses, kind="stable")[: MOST_PICTURES if image else MOST_ROWS]]
+    if isinstance(task, Classification):
+        gravity = test.predictions[wrong, decided[wrong]]
+    else:
+        gravity = task.row_losses(test.y[wrong], test.predictions[wrong])
+    worst = wrong[np.argsort(-gravity, kind="stable")[: MOST_PICTURES if image else MOST_ROWS]]
     rows = dataset.table.iloc[test.rows[worst]]
     shown = {} if image else {name: rows[name].tolist() for name in columns[:MOST_COLUMNS]}
     if image:

@@ -61,7 +61,11 @@ def probability_charts(task: Classification, test: Scored, scores: list[ClassSco
     )
     if not roc:
         return [calibration]
-    caption = "" if len(scores) <= len(PALETTE) else "A line per class; the weakest are named."
+    caption = ""
+    if len(scores) > MOST_CURVES:
+        caption = f"Only the {len(roc)} weakest classes are drawn."
+    elif len(scores) > len(PALETTE):
+        caption = "A line per class; the weakest are named."
     recall_axis, alarm_axis = Axis("recall", 0, 1), Axis("false positive rate", 0, 1)
     return [
         Chart("ROC", alarm_axis, recall_axis, [DIAGONAL, *roc], caption),
@@ -79,7 +83,7 @@ def _drawn_classes(task: Classification, scores: list[ClassScore]) -> list[tuple
         classes, pale = classes[:NAMED_CURVES], classes[NAMED_CURVES:MOST_CURVES]
     return [
         *((c, PALE, "") for c in pale),
-        *((c, colour, task.labels[c]) for c, colour in zip(classes, PALETTE, strict=False)),
+        *((c, colour, f"“{task.labels[c]}”") for c, colour in zip(classes, PALETTE, strict=False)),
     ]
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib import font_manager, rc_context, rcParamsDefault
+from matplotlib import font_manager, style
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -28,7 +29,7 @@ FORMULA = re.compile(r"\s*([=@]|[+-](?![\d.]+\Z))")  # but not a label such as -
 def write_plots(evaluation: Evaluation, curves: list[Curve], folder: Path) -> None:
     _write_learning(curves, folder / "learning.csv")
     task = evaluation.task
-    with rc_context({**rcParamsDefault, "backend": "agg", **STYLE}):  # not the user's matplotlibrc
+    with style.context(["default", STYLE]):  # whatever the user's matplotlibrc says
         for part, scored in evaluation.scored.items():
             title = PART_NAMES[part]
             if not isinstance(task, Classification):
@@ -79,7 +80,8 @@ def _draw_confusion(cells: np.ndarray, labels: tuple[str, ...], title: str, path
     figure, axes = _canvas(title, left=margin, bottom=margin if slanted else 0.17)
 
     darkest = np.nanmax(cells) if cells.dtype.kind == "i" else 1
-    axes.imshow(cells, cmap="Blues", vmin=0, vmax=darkest, aspect="auto", interpolation="nearest")
+    shade = PowerNorm(0.6, 0, darkest)  # keeps rare mistakes visible
+    axes.imshow(cells, cmap="Blues", norm=shade, aspect="auto", interpolation="nearest")
     axes.set(xlabel="predicted", ylabel="actual")
     axes.set_xticks(ticks, names, rotation=90 if slanted else 0, size=20)
     axes.set_yticks(ticks, names, size=20)
@@ -88,7 +90,7 @@ def _draw_confusion(cells: np.ndarray, labels: tuple[str, ...], title: str, path
         widest = max(len(text) for row in texts for text in row)
         size = min(48, 520 * (0.97 - margin) / (len(labels) * widest))
         for (row, column), value in np.ndenumerate(cells):
-            colour = "white" if value > 0.55 * darkest else "black"
+            colour = "white" if shade(value) > 0.6 else "black"
             text = texts[row][column]
             axes.text(column, row, text, size=size, color=colour, ha="center", va="center")
     _save(figure, path)
@@ -128,4 +130,4 @@ def _canvas(title: str, left: float, bottom: float) -> tuple[Figure, Axes]:
 
 def _save(figure: Figure, path: Path) -> None:
     with replacing(path) as scratch:
-        figure.savefig(scratch, format="png", metadata={"Software": None})
+        figure.savefig(scratch, format="png")

@@ -86,5 +86,5 @@ def _picture(pixels: np.ndarray) -> str:
 def _png(values: np.ndarray, colours: str) -> str:
     """Values from 0 to 1, as an address that holds its own picture."""
     file = io.BytesIO()
-    imsave(file, values, 0, 1, colours, "png", "upper", metadata={"Software": None})
+    imsave(file, values, 0, 1, colours, "png", "upper")
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

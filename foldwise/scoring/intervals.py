@@ -16,6 +16,7 @@ from foldwise.scoring.task import Classification, Regression, Task
 RESAMPLES = 1000
 LEAST_GROUPS = 5  # fewer say nothing about their own spread
 MOST_UNITS = 1000  # more groups are pooled at random, which leaves the spread of their sum as it is
+MOST_T = 12.7  # Student's on one degree of freedom; one huge loss would else lift t without limit
 
 
 class Interval(NamedTuple):
@@ -70,17 +71,20 @@ class _Bootstrap:
         t = ratio(pull, np.sqrt(variation.clip(0)))
         if np.isnan(t).all():
             return Interval(float(value), float(value))
-        low, high = value - error * np.nanquantile(t, [0.975, 0.025])
+        low, high = value - error * np.nanquantile(t, [0.975, 0.025]).clip(-MOST_T, MOST_T)
         return Interval(float(np.clip(low, 0, value)), float(max(high, value)))
 
-    def of_share(self, value: float, resampled: np.ndarray, rows: int) -> Interval:
+    def of_share(
+        self, value: float, resampled: np.ndarray, rows: int, freedom: float = np.inf
+    ) -> Interval:
         """Wilson's interval, for as many rows as would give the spread that the resamples have.
 
-        A perfect score has no spread, yet proves little: it is taken to rest on `rows` rows.
+        A perfect score has no spread, yet is not certain: it is taken to rest on `rows` rows.
         """
         variance = np.nanvar(resampled) * self.units / (self.units - 1)
-        trials = value * (1 - value) / variance if variance > 1e-20 else min(rows, self.groups)
-        doubt = stdtrit(self.units - 1, 0.975) ** 2 / trials
+        spread = 0 < value < 1 and variance > 1e-20
+        trials = value * (1 - value) / variance if spread else min(rows, self.groups)
+        doubt = stdtrit(min(freedom, self.units - 1), 0.975) ** 2 / trials
         middle = (value + doubt / 2) / (1 + doubt)
         margin = np.sqrt(doubt * value * (1 - value) + doubt**2 / 4) / (1 + doubt)
         low, high = np.clip([middle - margin, middle + margin], [0, value], [value, 1])
@@ -116,26 +120,30 @@ def _of_classification(
     drawn_hits, drawn_actual, drawn_called = (bootstrap.draws @ count for count in counts)
     resampled = of_decisions(drawn_hits, drawn_actual, drawn_called, task.positive)
 
-    rankings = [
-        _auc_with_pulls(y == c, predictions[:, c])
-        for c in task.ranked_classes
-        if 0 < actual[c] < len(y)
-    ]
-    if rankings:
-        values["roc_auc"] = np.asarray(np.mean([auc for auc, _ in rankings]))
-        pulls = np.mean([bootstrap.sums(pulls) for _, pulls in rankings], axis=0)
-        resampled["roc_auc"] = values["roc_auc"] + bootstrap.draws @ pulls
-
     scarce = int(actual[actual > 0].min()) * len(task.ranked_classes)
     found = {
-        name: bootstrap.of_share(
-            float(values[name]), resampled[name], len(y) if name == "accuracy" else scarce
-        )
-        for name in task.headline
-        if np.isfinite(values.get(name, np.nan))
+        name: bootstrap.of_share(float(values[name]), resampled[name], rows)
+        for name, rows in (("accuracy", len(y)), ("balanced_accuracy", scarce), ("f1", scarce))
+        if np.isfinite(values[name])
     }
+    if ranked := [c for c in task.ranked_classes if 0 < actual[c] < len(y)]:
+        auc, pulls = 0.0, np.zeros(bootstrap.units)
+        for c in ranked:
+            class_auc, row_pulls = _auc_with_pulls(y == c, predictions[:, c])
+            auc += class_auc
+            pulls += bootstrap.sums(row_pulls)
+        auc, pulls = auc / len(ranked), pulls / len(ranked)
+        drawn_aucs = auc + bootstrap.draws @ pulls
+        found["roc_auc"] = bootstrap.of_share(auc, drawn_aucs, scarce, _freedom(pulls))
     found["log_loss"] = bootstrap.of_ratio(task.row_losses(y, predictions), np.ones(len(y)))
     return found
+
+
+def _freedom(pulls: np.ndarray) -> float:
+    """Satterthwaite's degrees of freedom: few, when a few units make most of the spread."""
+    shares = ratio(pulls**2, pulls @ pulls)
+    unevenness = shares @ shares - 1 / len(pulls)
+    return 2 / unevenness if unevenness > 0 else np.inf
 
 
 def _auc_with_pulls(is_member: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:

@@ -4,6 +4,7 @@ Throughout, `y` is [n] as in Dataset.y, and `predictions` is [n, classes] probab
 values. Saved models carry this module, so it needs nothing heavier than NumPy.
 """
 
+import re
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -16,8 +17,10 @@ from foldwise.stored import Frozen
 from foldwise.tables.schema import Schema
 
 LEAST_PROBABILITY = np.finfo(np.float64).eps  # keeps the log loss finite, as in scikit-learn
-YES = frozenset({"1", "1.0", "+1", "true", "t", "yes", "y", "positive", "pos", "present"})
-NO = frozenset({"0", "0.0", "-1", "false", "no", "none", "negative", "neg", "absent"})
+YES_WORDS = {"true", "yes", "positive", "pos", "present", ">"}
+NO_WORDS = {"false", "no", "not", "non", "none", "negative", "neg", "absent", "<"}
+# These say yes only beside their partner: next to a 2, a 1 is just a code.
+YES_AND_NO = {("1", "0"), ("1.0", "0.0"), ("1", "-1"), ("+1", "-1"), ("y", "n"), ("t", "f")}
 
 
 class Classification(Frozen):
@@ -158,9 +161,9 @@ def _expected_positive(labels: tuple[str, ...], y_train: np.ndarray) -> int:
 
 
 def _affirmation(label: str, other: str) -> int:
+    """1 for a label that says yes, -1 for one that says no, and 0 for any other."""
     label, other = label.strip().lower(), other.strip().lower()
-    if label in NO or label.startswith(("<", "no ", "no-", "no_", "not ", "not_", "non-", "non_")):
-        return -1
-    # Beside a 2, a 1 is only a code.
-    is_code = other.replace(".", "").isdigit() and other not in NO
-    return int(label.startswith(">") or (label in YES and not is_code))
+    if (label, other) in YES_AND_NO:
+        return 1
+    words = set(re.findall(r"[a-z]+|[<>]", label))
+    return -1 if words & NO_WORDS else int(bool(words & YES_WORDS))
