@@ -25,13 +25,6 @@ def built_in_rules(dataset: Dataset) -> Iterator[Rule]:
         "Collect more rows, or check that the whole file was read.",
         f"There should be at least {FEWEST_ROWS} rows to learn from",
     )
-    yield Rule(
-        "expect_column_unique_value_count_to_be_between",
-        {"column": schema.target, "min_value": 2},
-        "built in",
-        "Check data.target.",
-        f'The target "{schema.target}" should take at least two values',
-    )
 
     def named(kind: str) -> list[str]:
         return [c.name for c in schema.columns if c.kind == kind and not c.dropped]

@@ -66,7 +66,7 @@ def _binned(values: pd.Series) -> tuple[np.ndarray, list[str], tuple[str, str]]:
     def text(number: float) -> str:
         return brief(pd.Timestamp(int(number), unit="s") if dates else number)
 
-    ends = (text(low) + " or less" * int(least < low), text(high) + " or more" * int(most > high))
+    ends = ("≤ " * int(least < low) + text(low), "≥ " * int(most > high) + text(high))
     return bins, [f"from {text(low + n * step)}" for n in range(count)], ends
 
 

@@ -19,6 +19,8 @@ TESTS_PER_COLUMN = 25
 SHIFT = 0.1  # the share of rows that must have moved
 RISE = 0.01  # the least rise in the share of missing, unseen or out-of-range values
 FEW_VALUES = 100
+FEW_ROWS = 1000
+TAIL_ROWS = 500  # in fewer, a long tail can look short
 MOST_NAMED = 1000  # distinct unseen values remembered per column
 MOST_FINDINGS = 10
 
@@ -27,7 +29,7 @@ class ColumnProfile(Frozen):
     name: str
     kind: str
     missing: int
-    counts: dict[str, int] = {}  # a category's or boolean's rows per value
+    counts: dict[str, int]  # a category's or boolean's rows per value
     points: tuple[float, ...] = ()  # a number's least value, inner deciles and greatest value
     at_most: tuple[int, ...] = ()  # rows at or below each point
     short_tailed: bool = False
@@ -45,7 +47,7 @@ def profile(training_rows: pd.DataFrame, schema: Schema) -> Profile:
 
 
 def _profiled(values: pd.Series, name: str, kind: str) -> ColumnProfile:
-    column = ColumnProfile(name=name, kind=kind, missing=int(values.isna().sum()))
+    column = ColumnProfile(name=name, kind=kind, missing=int(values.isna().sum()), counts={})
     if kind in ("category", "boolean"):
         return column.model_copy(update={"counts": dict(sorted(_counts(values).items()))})
     if kind == "text" or column.missing == len(values):
@@ -53,10 +55,11 @@ def _profiled(values: pd.Series, name: str, kind: str) -> ColumnProfile:
     numbers = np.sort(_numbers(values))
     spaced = numbers[np.linspace(0, len(numbers) - 1, 21).astype(int)]
     points = np.unique(spaced[::2])
+    compact = spaced[-1] - spaced[0] <= 3 * (spaced[-2] - spaced[1])
     summary = {
         "points": tuple(points.tolist()),
         "at_most": tuple(np.searchsorted(numbers, points, side="right").tolist()),
-        "short_tailed": bool(spaced[-1] - spaced[0] <= 3 * (spaced[-2] - spaced[1])),
+        "short_tailed": bool(compact and len(numbers) >= TAIL_ROWS),
     }
     return column.model_copy(update=summary)
 
@@ -132,7 +135,8 @@ class _Tally:
     def findings(self) -> Iterator[str]:
         missing, usual = self.rows - self.present, self.trained.missing
         trained_rows = self.before + usual
-        if missing and (not usual or self._rose(usual, trained_rows, missing, self.rows, RISE)):
+        news = not usual and self._is_news(missing)
+        if news or (missing and self._rose(usual, trained_rows, missing, self.rows, RISE)):
             in_training = f"{usual / trained_rows:.1%}" if usual else "none"
             yield f"missing in {self._rows(missing)}; {in_training} in training"
         if self.present and self.trained.counts:
@@ -144,7 +148,7 @@ class _Tally:
         # New rows bring unseen values about as often as training rows held rare ones.
         counts = np.fromiter(self.trained.counts.values(), int)
         expected = np.sum(counts < 5) / self.before * self.present
-        news = self.outside and len(counts) <= FEW_VALUES and expected < 0.05
+        news = len(counts) <= FEW_VALUES and expected < 0.05 and self._is_news(self.outside)
         if not news and not self._more_outside(int(counts[counts <= 2].sum())):
             return []
         named = ", ".join(f'"{value[:40]}" ({n:,})' for value, n in self.unseen.most_common(3))
@@ -185,6 +189,10 @@ class _Tally:
             return []
         _, what, old, new = max(moves)
         return [f"shifted: {what} in {new / now:.0%} of rows; {old / before:.0%} in training"]
+
+    def _is_news(self, count: int) -> bool:
+        """For what training never held. Many rows will hold what was too rare to be met there."""
+        return count > (0 if self.rows <= FEW_ROWS else 10 * self.rows / max(self.before, 10))
 
     def _more_outside(self, usual: int) -> bool:
         return self._rose(usual, self.before, self.outside, self.present, RISE)

@@ -79,10 +79,9 @@ def _known_values(values: pd.Series) -> Iterator[tuple[str, Entry]]:
     counts = values.value_counts().loc[lambda counts: counts > 0]
     if not 0 < len(counts) <= MOST_VALUES:
         return
-    mostly = _mostly(counts[counts < 5].sum() / len(values), len(values))
+    mostly = min(_mostly(counts[counts < 5].sum() / len(values), len(values)), 0.999)
     if mostly > 0.5:
-        slack = {"mostly": mostly} if mostly < 1 else {}
-        yield IN_SET, {"value_set": sorted(counts.index.tolist()), **slack}
+        yield IN_SET, {"value_set": sorted(counts.index.tolist()), "mostly": mostly}
 
 
 def _usual_size(values: np.ndarray) -> Iterator[tuple[str, Entry]]:

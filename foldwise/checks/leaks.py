@@ -11,7 +11,7 @@ from foldwise.stored import Frozen
 from foldwise.tables.dataset import Dataset
 
 # The strengths that warn and that stop. Honest measurements follow a number more closely than
-# they fix a class: a diamond's weight explains 93% of its price.
+# they fix a class: a diamond's weight explains over 90% of its price.
 LIMITS = {"classification": (0.85, 0.95), "regression": (0.95, 0.98)}
 SCREENED_CELLS = 4_000_000
 SCREENED_ROWS = (2_000, 100_000)
@@ -37,11 +37,12 @@ def signals(dataset: Dataset, repeated: np.ndarray) -> list[Signal]:
         np.unique(dataset.y[rows], return_inverse=True)[1], classes=len(dataset.schema.labels)
     )
     inputs = dataset.schema.inputs
-    sample = _sample(target, int(np.clip(SCREENED_CELLS // max(len(inputs), 1), *SCREENED_ROWS)))
+    sample = _sample(target, int(np.clip(SCREENED_CELLS // len(inputs), *SCREENED_ROWS)))
+    sampled = target[sample]
     found = []
     for column in inputs:
         values = dataset.table[column.name]
-        score, through = strength(values.take(rows[sample]), target[sample])
+        score, through = strength(values.take(rows[sample]), sampled)
         if score >= SUSPECT and len(sample) < len(rows):
             score, through = strength(values.take(rows), target)
         found.append(Signal(column=column.name, strength=score, through=through))
@@ -77,7 +78,7 @@ def leak_results(
             found=f'{signal.through} alone explains {percent(signal.strength)} of "{target}"',
             remedy=remedy,
         )
-    if found and not suspects:
+    if not suspects:
         yield Result(
             status="passed",
             origin="leak check",

@@ -6,11 +6,10 @@ from typing import Any
 import pandas as pd
 
 from foldwise.checks.rules import BETWEEN, Rule
+from foldwise.tables.cells import level
+from foldwise.tables.conform import typed
+from foldwise.tables.schema import Column
 
-TRUTHS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "0"), False),
-}
 BOUNDED_BY_VALUES = (BETWEEN, "expect_column_min_to_be_between", "expect_column_max_to_be_between")
 
 
@@ -33,10 +32,10 @@ def _like(value: Any, column: pd.Series) -> Any:
     kind = column.dtype.kind
     if value is None:
         return None
-    if kind == "b":
-        return TRUTHS.get(str(value).lower(), value)
     with suppress(ValueError, TypeError):
+        if kind == "b":
+            return bool(typed(pd.Series([str(value)]), Column(name="", kind="boolean"))[0])
         if kind == "M":
             return pd.Timestamp(value).to_pydatetime()
-        return float(value) if kind in "iuf" else str(value)
+        return float(value) if kind in "iuf" else level(str(value))
     return value

@@ -47,9 +47,10 @@ def offenders(
     """Where the first of `rows` are in the user's files, and what they hold in `columns`."""
     source = dataset.source
     first_test_row = len(dataset.table) - source.test_rows
+    test_path = source.test_path or source.path  # an .npz file can hold both
     return tuple(
         Offender(
-            file=PurePath(source.path if row < first_test_row else str(source.test_path)).name,
+            file=PurePath(source.path if row < first_test_row else test_path).name,
             line=int(dataset.lines[row]),
             value=", ".join(shown(dataset.table[name].iloc[row]) for name in columns),
         )
@@ -72,10 +73,6 @@ def shown(value: object) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.10g}"
     return str(value).removesuffix(" 00:00:00")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
 
 
 def percent(share: float) -> str:

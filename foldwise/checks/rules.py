@@ -49,7 +49,7 @@ def _claim(type_: str, given: Mapping[str, Any]) -> str:
     """The common expectations in plain words; empty for the others."""
     if set(given) - {"column", "mostly", "min_value", "max_value", "value_set"}:
         return ""
-    mostly = given.get("mostly", 1)
+    mostly = float(given.get("mostly", 1))
     share = f" in {percent(mostly)} of rows" if mostly < 1 else ""
     low, high = given.get("min_value"), given.get("max_value")
     if low is None or high is None:
@@ -100,7 +100,7 @@ def _column_rules(
         if isinstance(limit, date) != (values.dtype.kind == "M"):
             raise UserError(
                 f"{origin} has the limit {shown(limit)}, which does not suit that column. "
-                "Give dates, such as 2024-01-31, for a column of dates, and numbers otherwise."
+                'Give dates, such as "2024-01-31", for a column of dates, and numbers otherwise.'
             )
         bounds[key] = datetime.combine(limit, time_of_day) if isinstance(limit, date) else limit
     if len(bounds) == 2 and bounds["min_value"] > bounds["max_value"]:

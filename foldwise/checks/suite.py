@@ -12,18 +12,11 @@ from great_expectations.exceptions import GreatExpectationsError
 from great_expectations.expectations import registry
 
 from foldwise.checks.literals import as_typed
-from foldwise.checks.results import (
-    MOST_OFFENDERS,
-    Result,
-    Status,
-    counted,
-    offenders,
-    percent,
-    shown,
-)
+from foldwise.checks.results import MOST_OFFENDERS, Result, Status, offenders, percent, shown
 from foldwise.checks.rules import NOT_NULL, Rule, require_column
 from foldwise.errors import UserError, did_you_mean
 from foldwise.tables.dataset import Dataset
+from foldwise.tables.reading import counted
 
 # Great Expectations copies every column of a batch for each expectation, so batches are narrow.
 BATCH_COLUMNS = 16
@@ -42,7 +35,10 @@ def run(rules: Sequence[Rule], dataset: Dataset) -> list[Result]:
         expectations = [_expectation(rule, n, dataset.table) for n, rule in enumerate(rules)]
         for columns, positions in _batches(rules, dataset.table).items():
             suite = gx.ExpectationSuite("foldwise", [expectations[n] for n in positions])
-            batch = batches.get_batch({"dataframe": dataset.table[list(columns)]})
+            frame = dataset.table[list(columns)]
+            if any("_type" in rules[n].type for n in positions):  # a category's values are text
+                frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+            batch = batches.get_batch({"dataframe": frame})
             outcomes: list[Any] = batch.validate(suite, result_format=RESULT_FORMAT).results
             for outcome in outcomes:
                 position = outcome.expectation_config.meta["position"]
@@ -76,7 +72,9 @@ def _expectation(rule: Rule, position: int, table: pd.DataFrame) -> Any:
         )
     expectation_class = registry.get_expectation_impl(rule.type)
     known = set(expectation_class.__fields__) - {"id", "batch_id", "catch_exceptions"}
-    for argument in rule.arguments:
+    for argument, value in rule.arguments.items():
+        if isinstance(value, dict) and "$PARAMETER" in value:
+            raise UserError(f"{rule.origin}: give {argument} a value in place of $PARAMETER.")
         if argument not in known:
             raise UserError(
                 f'{rule.origin}: {rule.type} takes no argument "{argument}".'
@@ -117,7 +115,7 @@ def _found(rule: Rule, outcome: ExpectationValidationResult) -> str:
     for cause in (info, *info.values()):
         if hasattr(cause, "get") and (message := cause.get("exception_message")):
             return f"it could not be checked: {message.splitlines()[0].rstrip('.')}"
-    if "unexpected_count" in result:
+    if {"unexpected_count", "element_count"} <= result.keys():
         count = result["unexpected_count"]
         if not count:
             return "every row complies"

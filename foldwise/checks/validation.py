@@ -7,12 +7,13 @@ from foldwise.checks.built_in import built_in_rules
 from foldwise.checks.kept import kept_rules
 from foldwise.checks.leaks import Signal, leak_results, signals
 from foldwise.checks.overlap import Copies, count_copies, repeated_rows, shared_rows
-from foldwise.checks.results import Result, Status, counted
+from foldwise.checks.results import Result, Status
 from foldwise.checks.rules import require_column, users_rules
 from foldwise.params.validate import ValidateParams
 from foldwise.sampling.copies import row_keys
 from foldwise.stored import Record
 from foldwise.tables.dataset import Dataset
+from foldwise.tables.reading import counted
 
 MOST_WARNINGS = 4
 MOST_FAILURES = 8

@@ -3,6 +3,8 @@
 from datetime import date
 from typing import Any
 
+from pydantic import Field
+
 from foldwise.params.section import Name, Section, Share
 
 
@@ -15,7 +17,7 @@ class ColumnRules(Section):
 
 
 class ValidateParams(Section):
-    columns: dict[Name, ColumnRules] = {}
+    columns: dict[Name, ColumnRules] = Field(default_factory=dict)
     expectations: tuple[dict[str, Any], ...] = ()
     allow_leaks: tuple[Name, ...] = ()
     allow_shared_rows: bool = False

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from foldwise.checks.distributions import brief, distribution, shown_classes
-from foldwise.checks.results import counted
 from foldwise.reports.page import write_page
 from foldwise.tables.dataset import Dataset
+from foldwise.tables.reading import counted
 from foldwise.tables.schema import Column
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _reading(column: Column, values: pd.Series) -> Reading:
         summary += f", mean {brief(values.mean())}" if column.kind == "number" else ""
     else:
         distinct = values.dropna().unique()
-        examples = ", ".join(brief(value)[:24] for value in distinct[:3])
+        examples = ", ".join(str(value)[:24] for value in distinct[:3])
         summary = f"{len(distinct):,} distinct: {examples}" + ", …" * (len(distinct) > 3)
     return Reading(column, missing, summary)
 
