@@ -11,7 +11,8 @@ def as_text(value: object) -> str:
     if pd.isna(value):
         return MISSING
     if isinstance(value, float | np.floating):
-        return f"{round(float(value), 4):.15g}" if abs(value) >= 1 else f"{value:.4g}"
+        number = float(value)
+        return f"{round(number, 4):.15g}" if abs(number) >= 1 else f"{number:.4g}"
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
     text = str(value)

@@ -51,8 +51,10 @@ class Contest:
     def trees(self) -> tuple[np.ndarray, int | None]:
         """Test predictions, and the number of rounds if the limit on work ended them early."""
         held, regression = self.held_out, isinstance(self.task, Regression)
-        bins = 255 if self.x.shape[1] <= 100 else 31
-        rounds = self._affordable_rounds(bins)
+        between = (self.x.min(axis=0) < self.x) & (self.x < self.x.max(axis=0))
+        graded = between.any(axis=0).sum()  # inputs with more than two values, so not one-hot
+        bins = 255 if graded <= 100 else 31
+        rounds = self._affordable_rounds(cuts=graded * bins)
         kind = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
         model = kind(
             max_iter=rounds,
@@ -75,9 +77,10 @@ class Contest:
             return Ridge(alpha=penalty)
         return LogisticRegression(C=1 / penalty, max_iter=100)
 
-    def _affordable_rounds(self, bins: int) -> int:
+    def _affordable_rounds(self, cuts: int) -> int:
+        """By the rough cost of one tree, whose nodes each weigh `cuts` places to split at."""
         rows, inputs = self.x.shape
-        growing, splitting = rows * (inputs + 40), inputs * bins * 100 + 400_000
+        growing, splitting = rows * (inputs + 40), cuts * 100 + inputs * 2000 + 400_000
         predicting = len(self.x_test) * 20
         classes = 0 if isinstance(self.task, Regression) else len(self.task.labels)
         trees_per_round = classes if classes > 2 else 1
