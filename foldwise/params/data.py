@@ -1,6 +1,9 @@
 """The `data` section: which table to read, and how."""
 
+import codecs
 from typing import Literal
+
+from pydantic import field_validator
 
 from foldwise.params.section import Name, Section
 
@@ -21,4 +24,12 @@ class DataParams(Section):
     decimal: Literal["auto", ".", ","] = "auto"
     dates: Literal["auto", "day_first", "month_first"] = "auto"
     missing: tuple[Name, ...] = ()  # further spellings of a missing value, such as unknown or -999
-    encoding: str = "auto"
+    encoding: str = "auto"  # of files that are not Unicode; auto is cp1252
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            return name if name == "auto" else codecs.lookup(name).name
+        except LookupError:
+            raise ValueError("should be auto, or an encoding such as cp1251 or shift_jis") from None

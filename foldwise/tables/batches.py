@@ -17,7 +17,7 @@ def read_batches(source: Path | BinaryIO, schema: Schema) -> Iterator[tuple[pd.D
 
     The index is each row's line in the file. A file with only a header gives one empty batch.
     """
-    reading = Reading(schema.target, schema, sheet=schema.sheet)
+    reading = Reading(schema.target, schema, sheet=schema.sheet, encoding=schema.encoding)
     with naming(source if isinstance(source, Path) else "the input"), unpacked(source) as file:
         for batch in raw_batches(file, reading):
             yield batch, reading.share_done

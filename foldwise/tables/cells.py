@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -30,6 +31,8 @@ _NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+")
 def spell(value: Any) -> str:
     """A cell as text without padding; empty if it is null."""
     if isinstance(value, str):
+        if not value.isascii():  # texts that look alike are alike
+            value = unicodedata.normalize("NFC", value).replace("\N{NO-BREAK SPACE}", " ")
         return value.strip()
     if value is None or value is pd.NA or value is pd.NaT:
         return ""

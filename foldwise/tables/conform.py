@@ -1,6 +1,5 @@
 """Raw rows to typed rows, by a training schema: the one path for test files and all prediction."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 from foldwise.errors import UserError, did_you_mean, quoted
 from foldwise.tables import cells
 from foldwise.tables.cells import GAPS, blanked, cell_error, distinct, level
-from foldwise.tables.dates import read_dates
+from foldwise.tables.dates import Dates, iso_dates, read_dates
 from foldwise.tables.numbers import Mark, Numbers, read_numbers
 from foldwise.tables.schema import Column, Schema
 
@@ -25,22 +24,16 @@ def conform(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 
     An error cites the frame's index: as a line if the index is named "line", else as a row.
     """
-    columns = schema.inputs
-    raw = [blanked(values, schema.missing) for values in _select(frame, columns)]
-    numbers = {
-        column: read_numbers(values)
-        for column, values in enumerate(raw)
-        if columns[column].kind == "number"
-    }
+    raw = _select(frame, schema)
+    numbers = {c: read_numbers(values) for c, values in raw.items() if c.kind == "number"}
     # One column with another decimal mark than in training shows that the rows come from elsewhere.
-    marks = (read.mark for at, read in numbers.items() if read.mark != columns[at].decimal)
-    mark = next(filter(None, marks), None)
-    arrays = {
-        column.name: as_numbers(values, numbers.pop(at), mark or column.decimal)
-        if at in numbers
-        else typed(values, column)
-        for at, (column, values) in enumerate(zip(columns, raw, strict=True))
-    }
+    mark = next((n.mark for c, n in numbers.items() if n.mark and n.mark != c.decimal), None)
+    arrays = {}
+    for column, values in raw.items():
+        if column.kind == "number":
+            arrays[column.name] = as_numbers(values, numbers.pop(column), mark or column.decimal)
+        else:
+            arrays[column.name] = typed(values, column)
     return pd.DataFrame(arrays, index=pd.RangeIndex(len(frame)), copy=False)
 
 
@@ -69,10 +62,11 @@ def typed(values: pd.Series, column: Column) -> Any:
         case "boolean":
             return _as_booleans(values)
         case "date":
-            return _as_dates(values, column)
+            moments = iso_dates(values)
+            return as_dates(values, read_dates(values), column) if moments is None else moments
         case "category":
-            return as_categories(values, column.aliases)
-    return as_categories(values, {}).astype("str")
+            return as_categories(values, dict(column.aliases))
+    return as_strings(as_categories(values, {}))
 
 
 def as_numbers(values: pd.Series, numbers: Numbers, mark: Mark) -> np.ndarray:
@@ -84,11 +78,15 @@ def as_numbers(values: pd.Series, numbers: Numbers, mark: Mark) -> np.ndarray:
 def as_categories(values: pd.Series, aliases: dict[str, str]) -> pd.Categorical:
     codes, texts = distinct(values)
     names = [aliases.get(name, name) for name in map(level, texts)]
-    levels = tuple(sorted(set(names) - {""}))
+    levels = tuple(sorted(name for name in dict.fromkeys(names) if name))
     positions = {name: position for position, name in enumerate(levels)}
     recoded = np.array([positions.get(name, -1) for name in names], dtype=np.int32)[codes]
     dtype = _remembered_dtype(levels) if len(levels) <= 1 else _dtype(levels)
     return pd.Categorical.from_codes(recoded, dtype=dtype, validate=False)
+
+
+def as_strings(values: pd.Categorical) -> Any:
+    return values.categories.array.take(values.codes, allow_fill=True)
 
 
 def _dtype(levels: tuple[str, ...]) -> pd.CategoricalDtype:
@@ -106,17 +104,14 @@ def _as_booleans(values: pd.Series) -> pd.arrays.BooleanArray:
     return pd.arrays.BooleanArray(states == 1, mask=states == -1)
 
 
-def _as_dates(values: pd.Series, column: Column) -> np.ndarray:
-    if values.dtype.kind == "M":
-        return values.to_numpy("datetime64[us]")
-    dates = read_dates(values)
+def as_dates(values: pd.Series, dates: Dates, column: Column) -> np.ndarray:
     day_first = column.day_first if dates.day_first is None else dates.day_first
     if day_first is None and dates.ambiguous.any():
         raise cell_error(
             values,
             dates.ambiguous,
-            "could have the day or the month first. Write dates as 2020-12-31, "
-            "or train with data.dates set to day_first or month_first.",
+            "could have the day or the month first. Set data.dates to day_first or month_first "
+            "before training, or write dates as 2020-12-31.",
         )
     moments = dates.values(bool(day_first), column.last_year)
     if (unreadable := np.isnat(moments) & ~dates.gaps).any():
@@ -124,12 +119,12 @@ def _as_dates(values: pd.Series, column: Column) -> np.ndarray:
     return moments
 
 
-def _select(frame: pd.DataFrame, columns: Sequence[Column]) -> list[pd.Series]:
+def _select(frame: pd.DataFrame, schema: Schema) -> dict[Column, pd.Series]:
     names = cells.unique_names(frame.columns.tolist())
     by_name = dict(zip(names, (values for _, values in frame.items()), strict=True))
-    wanted = [column.name for column in columns]
+    wanted = [column.name for column in schema.inputs]
     if absent := [name for name in wanted if name not in by_name]:
         hint = did_you_mean(absent[0], set(names) - set(wanted))
         noun = "column" if len(absent) == 1 else "columns"
         raise UserError(f"The rows lack the {noun} {quoted(absent)}, which the model needs.{hint}")
-    return [by_name[name] for name in wanted]
+    return {column: blanked(by_name[column.name], schema.missing) for column in schema.inputs}

@@ -1,10 +1,13 @@
 """Dates in the usual spellings. A time with a zone is taken to UTC."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from foldwise.tables.cells import GAPS, distinct
 
@@ -56,18 +59,17 @@ class Dates:
 
     @property
     def last_year(self) -> int:
-        """The end of the century around these dates, to a decade.
+        """The end of the century around these dates.
 
         Two-digit years are taken as the shortest run that holds them all and ends before 2050:
         18 to 87 is 1918 to 1987, and 17 to 18 is 2017 to 2018.
         """
-        written = {part[0] for part in self.parts if part}
-        if short := sorted(int(year) for year in written if len(year) == 2):
+        years = {part[0] for part in self.parts if part}
+        if short := sorted(int(year) for year in years if len(year) == 2):
             gaps = np.diff([*short, short[0] + 100])
-            last = _full_year(short[gaps.argmax()], 2049)
-            return last + int(gaps.max()) // 2
-        years = [int(year) for year in written] or [2000]
-        return (min(years) + max(years)) // 20 * 10 + 49
+            return _full_year(short[gaps.argmax()], 2049) + int(gaps.max()) // 2
+        whole = [int(year) for year in years] or [2000]
+        return (min(whole) + max(whole)) // 20 * 10 + 49
 
     def values(self, day_first: bool, last_year: int) -> np.ndarray:
         """[rows] of datetime64[us], NaT for missing or unreadable."""
@@ -75,6 +77,19 @@ class Dates:
         spelling = "mixed" if any(text and text[-1] in "MmCcTt" for text in texts) else "ISO8601"
         moments = pd.to_datetime(texts, format=spelling, errors="coerce", utc=True)
         return moments.tz_localize(None).as_unit("us").to_numpy()[self.codes]
+
+
+def iso_dates(values: pd.Series) -> np.ndarray | None:
+    """The fast way: [rows] of datetime64[us] if the values are dates already or all ISO text."""
+    if values.dtype.kind == "M":
+        return values.to_numpy("datetime64[us]")
+    if isinstance(values.dtype, pd.StringDtype):
+        texts = pa.array(values)
+        texts = pc.if_else(pc.equal(texts, ""), None, texts)
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                return pc.cast(texts, pa.timestamp("us", zone)).to_numpy(zero_copy_only=False)
+    return None
 
 
 def read_dates(values: pd.Series) -> Dates:

@@ -16,6 +16,8 @@ Columns = Callable[[list[list[Any]]], Iterable[Any]]  # rows of one length to on
 
 FIRST_ROWS = 100  # the header is looked for in these
 
+_TOTALS = frozenset({"Total", "TOTAL", "total", "Total:", "Totals", "Grand Total", "Grand total"})
+
 
 def grid_batches(rows: Iterator[Row], columns: Columns, reading: Reading) -> Iterator[pd.DataFrame]:
     """At least one batch, indexed by line. Titles above the table and notes below are left out."""
@@ -26,7 +28,7 @@ def grid_batches(rows: Iterator[Row], columns: Columns, reading: Reading) -> Ite
         _check_merged(row)
     start, names = find_table([cells for _, cells in first], reading)
     if titles := [line for line, cells in first[:start] if not _is_empty(cells)]:
-        reading.notes.append(f"Skipped {counted(len(titles), 'line')} above the table.")
+        reading.notes.append(f"Skipped {_lines(titles)} above the table.")
     header = first[start][1][: len(names)] if reading.header else None
     body = _data_rows(chain(first[start + bool(header) :], rows), len(names), header, reading)
 
@@ -42,7 +44,7 @@ def grid_batches(rows: Iterator[Row], columns: Columns, reading: Reading) -> Ite
 def _data_rows(
     rows: Iterator[Row], width: int, header: list[Any] | None, reading: Reading
 ) -> Iterator[Row]:
-    held: list[Row] = []  # empty rows and lone remarks, which are harmless at the end of a file
+    held: list[Row] = []  # empty rows, totals and lone remarks: no data, if the file ends with them
     for row in rows:
         line, cells = row
         if len(cells) != width:
@@ -57,18 +59,23 @@ def _data_rows(
             row = line, cells = line, cells[:width]
         if header and cells[-1] == header[-1] and cells[1:] == header[1:]:
             raise UserError(f"Line {line} repeats the header. Remove that line.")
-        if (not cells[0] or not cells[-1]) and _is_empty(cells):
+        if cells[0] in _TOTALS or (not (cells[0] and cells[-1]) and _is_empty(cells)):
             held.append(row)
             continue
         if held:
             if remark := next((row for row in held if len(row[1]) != width), None):
                 raise _uneven(remark, width)
-            if reading.schema:  # so that predictions line up with the user's rows
-                yield from held
+            # New rows keep their empty ones, so that predictions line up with the user's rows.
+            yield from (row for row in held if reading.schema or not _is_empty(row[1]))
             held = []
         yield row
     if remarks := [line for line, cells in held if not _is_empty(cells)]:
-        reading.notes.append(f"Skipped {counted(len(remarks), 'line')} below the table.")
+        reading.notes.append(f"Skipped {_lines(remarks)} below the table.")
+
+
+def _lines(numbers: list[int]) -> str:
+    first, last = numbers[0], numbers[-1]
+    return f"line {first}" if first == last else f"lines {first} to {last}"
 
 
 def _is_empty(cells: list[Any]) -> bool:

@@ -18,11 +18,12 @@ def find_table(first_rows: Sequence[Sequence[Any]], reading: Reading) -> tuple[i
     limits.check_columns(max(map(len, first_rows)))
     rows = [[spell(cell) for cell in row] for row in first_rows]
     width = Counter(len(row) for row in reversed(rows) if any(row)).most_common(1)[0][0]
-    start = _named_row(rows, width, reading) if reading.header is not False else None
-    if start is not None:
-        reading.header = True
-    else:
-        start = _first_full_row(rows, width)
+    start = _first_full_row(rows, width)
+    if (
+        reading.header is not False
+        and (named := _named_row(rows, start, reading.names)) is not None
+    ):
+        start, reading.header = named, True
     first, below = rows[start], [row for row in rows[start + 1 :] if len(row) >= width]
     if reading.header == "auto":
         by_position = reading.schema and not reading.schema.header
@@ -48,18 +49,15 @@ def _filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
-def _named_row(rows: list[list[str]], width: int, reading: Reading) -> int | None:
+def _named_row(rows: list[list[str]], top: int, expected: set[str]) -> int | None:
     """The first row that holds names we expect, and is not a remark such as `Target:,churn`."""
-    expected, full = reading.names, max(map(_filled, rows))
-    for position, row in enumerate(rows[: _first_full_row(rows, width) + 5]):
+    full = max(map(_filled, rows))
+    for position, row in enumerate(rows[: top + 5]):
         named = [cell for cell in row if cell in expected]
-        wordy = not all(map(is_number, named)) or len(named) == _filled(row)
-        first = position == _first_full_row(rows, width) and not reading.schema
-        if (
-            named
-            and (wordy or first)
-            and (2 * _filled(row) > full or len(named) == _filled(row) > 1)
-        ):
+        only_names = len(named) == _filled(row) > 1
+        # A name such as 2020 may be a value in any row but the top one.
+        telling = not all(map(is_number, named)) or (position == top and len(expected) == 1)
+        if only_names or (named and telling and 2 * _filled(row) > full):
             return position
     return None
 

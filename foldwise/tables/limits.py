@@ -4,7 +4,7 @@ from foldwise.errors import UserError
 
 FILE_BYTES = 8 * 2**30
 UNPACKED_BYTES = 16 * 2**30
-LINE_BYTES = 16 * 2**20
+CELL_BYTES = 16 * 2**20
 COLUMNS = 20_000
 CLASSES = 1_000
 
@@ -22,6 +22,19 @@ def check_columns(count: int) -> None:
         raise UserError(
             f"The table has {count:,} columns, and the limit is {COLUMNS:,}. "
             "Save it with fewer columns, and one row per example."
+        )
+
+
+def check_memory(size: float) -> None:
+    """Refuse a table whose reading would take `size` bytes, if the machine has fewer."""
+    if size < 2**28:
+        return
+    import psutil
+
+    if size > (total := psutil.virtual_memory().total):
+        raise UserError(
+            f"Reading it needs about {size / 2**30:,.1f} GiB of memory, and this machine has "
+            f"{total / 2**30:,.1f} GiB. Use fewer rows or columns, or a larger machine."
         )
 
 

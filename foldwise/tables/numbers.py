@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldwise.tables.cells import GAPS, distinct, spell
+from foldwise.tables.cells import BLANKS, GAPS, distinct, spell
 
 Mark = Literal[".", ","]
 
@@ -26,6 +27,8 @@ _DIGITS: dict[Mark, re.Pattern[str]] = {
     ",": re.compile(r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?|,\d+"),
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019\xa0\u202f\u2009", "--'   ")
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_GAPS = sorted(GAPS | BLANKS | {"NA", "None"})
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -37,7 +40,6 @@ class Numbers:
     by_comma: np.ndarray  # the same, but 1,234 is 1.234
     unreadable: np.ndarray  # [rows] of bool
     mark: Mark | None = None  # the decimal mark that the column's own values prove
-    ambiguous: bool = False  # whether the two readings differ
 
     def values(self, fallback: Mark) -> np.ndarray:
         """int64 if all are whole, else float64. What float32 cannot hold, such as inf, is NaN."""
@@ -57,20 +59,22 @@ def read_numbers(values: pd.Series) -> Numbers:
     if dtype.kind in "iufb":
         exact = isinstance(dtype, np.dtype) and np.can_cast(dtype, np.int64)
         return _certain(values.to_numpy(np.int64 if exact else np.float64))
-    if isinstance(dtype, pd.StringDtype) and len(values) >= 32:
-        with suppress(pa.ArrowInvalid):
-            return _read_plain(pa.array(values))
     if dtype == np.dtype(object):
         cells = values.to_numpy()
         if all(type(cell) in (int, float, type(None)) for cell in cells):
             return _read_native(cells)
+    if len(values) >= 32 and pd.api.types.infer_dtype(values) == "string":
+        with suppress(pa.ArrowInvalid):
+            return _read_regular(pa.array(values, from_pandas=True))
+    if dtype == np.dtype(object):
         # An exponent keeps a true 1.234 from being taken for a text with a thousands mark.
-        values = values.map(lambda cell: f"{cell:.17e}" if isinstance(cell, float) else cell)
+        values = values.map(lambda x: f"{x:.17e}" if isinstance(x, float | Decimal) else x)
     return _read_spelled(*distinct(values))
 
 
 def is_number(cell: object) -> bool:
-    return bool(_readings(spell(cell)))
+    text = spell(cell)
+    return bool(_PLAIN.fullmatch(text) or _readings(text))
 
 
 def _certain(values: np.ndarray, mark: Mark | None = None) -> Numbers:
@@ -84,32 +88,43 @@ def _read_native(cells: np.ndarray) -> Numbers:
     return _read_spelled(np.arange(len(cells)), [spell(cell) for cell in cells])
 
 
-def _read_plain(texts: pa.Array) -> Numbers:
-    """The fast way, for bare digits with at most one kind of mark. Raises ArrowInvalid if not."""
+def _read_regular(texts: pa.Array) -> Numbers:
+    """The fast way, for a column that is written alike throughout. Raises ArrowInvalid if not."""
     texts = pc.utf8_trim_whitespace(texts)
-    gaps = pc.is_in(texts, pa.array(["", "?", "NA", "N/A", "NULL", "null", "None", "-"]))
-    if pc.any(gaps).as_py():
-        texts = pc.if_else(gaps, None, texts)
-    marked = {mark: pc.match_substring(texts, mark) for mark in _DIGITS}
-    marks = [mark for mark in _DIGITS if pc.any(marked[mark]).as_py()]
-    if len(marks) > 1:
-        raise pa.ArrowInvalid
-    pointed = pc.replace_substring(texts, ",", ".") if marks == [","] else texts
-    values = pc.cast(pointed, pa.float64()).to_numpy(zero_copy_only=False)
-    if not marks:
+    texts = pc.if_else(pc.is_in(texts, pa.array(_GAPS)), None, texts)
+    marked = pc.filter(texts, pc.or_(*(pc.match_substring(texts, mark) for mark in _DIGITS)))
+    texts = pc.utf8_trim(texts, "$€£ ")
+    if not len(marked):
+        numbers = _by_mark(texts, ".")
         with suppress(pa.ArrowInvalid):  # long identifiers need every digit
-            values = pc.cast(texts, pa.int64()).to_numpy(zero_copy_only=False)
-        return _certain(values)
-    examples = pc.filter(texts, marked[marks[0]])
-    if pc.all(pc.match_substring_regex(examples[:1000], _EITHER_WAY)).as_py():
+            numbers = pc.cast(texts, pa.int64()).to_numpy(zero_copy_only=False)
+        return _certain(numbers)
+    for some in (marked[:100], marked):
+        telling = pc.filter(some, pc.invert(pc.match_substring_regex(some, _EITHER_WAY)))[:5]
+        if len(telling):
+            break
+    else:
+        return Numbers(_by_mark(texts, "."), _by_mark(texts, ","), np.zeros(len(texts), dtype=bool))
+    mark = _read_spelled(np.arange(len(telling)), telling.to_pylist()).mark
+    if mark is None:
         raise pa.ArrowInvalid
-    return _certain(values, marks[0])
+    return _certain(_by_mark(texts, mark), mark)
+
+
+def _by_mark(texts: pa.Array, mark: Mark) -> np.ndarray:
+    thousands = "," if mark == "." else "."
+    grouped = pc.filter(texts, pc.match_substring(texts, thousands))
+    if len(grouped):
+        if not pc.all(pc.match_substring_regex(grouped, f"^-?({_DIGITS[mark].pattern})$")).as_py():
+            raise pa.ArrowInvalid
+        texts = pc.replace_substring(texts, thousands, "")
+    pointed = texts if mark == "." else pc.replace_substring(texts, mark, ".")
+    return pc.cast(pointed, pa.float64()).to_numpy(zero_copy_only=False)
 
 
 def _read_spelled(codes: np.ndarray, texts: list[str]) -> Numbers:
     by_point, by_comma, unreadable = [], [], []
     proven: set[Mark] = set()
-    ambiguous = False
     for text in texts:
         readings = _readings(text)
         only = next(iter(readings.values()), np.nan)
@@ -118,11 +133,9 @@ def _read_spelled(codes: np.ndarray, texts: list[str]) -> Numbers:
         unreadable.append(not readings and text.lower() not in GAPS)
         if len(readings) == 1:
             proven.update(readings)
-        elif readings:
-            ambiguous |= readings["."] != readings[","]
     mark = proven.pop() if len(proven) == 1 else None
     point, comma = np.array(by_point)[codes], np.array(by_comma)[codes]
-    return Numbers(point, comma, np.array(unreadable, dtype=bool)[codes], mark, ambiguous)
+    return Numbers(point, comma, np.array(unreadable, dtype=bool)[codes], mark)
 
 
 def _readings(text: str) -> dict[Mark, float]:

@@ -24,6 +24,7 @@ _CODECS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
+_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 @contextmanager
@@ -33,23 +34,20 @@ def unpacked(source: Path | BinaryIO) -> Iterator[IO[bytes]]:
         file: IO[bytes]
         if isinstance(source, Path):
             _check_exists(source)
+        if isinstance(source, Path) and source.is_file():
             limits.check_file(source.stat().st_size)
-            source = stack.enter_context(source.open("rb"))
-        file = source if source.seekable() else stack.enter_context(_copy(source))
+            file = stack.enter_context(source.open("rb"))
+        else:
+            stream = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
+            file = stack.enter_context(_copy(stream))
         try:
             if content := _content(file):
                 packed, size = file, size_of(file)
                 file = stack.enter_context(_copy(content, lambda: packed.tell() / size))
-        except (
-            EOFError,
-            gzip.BadGzipFile,
-            zlib.error,
-            lzma.LZMAError,
-            zipfile.BadZipFile,
-        ) as error:
+            file.seek(0)
+            yield file
+        except _DAMAGE as error:
             raise UserError(f"It is damaged or cut short ({error}). Fetch it again.") from error
-        file.seek(0)
-        yield file
 
 
 def size_of(file: IO[bytes]) -> int:
@@ -95,7 +93,10 @@ def _content(file: IO[bytes]) -> IO[bytes] | None:
         return None
     if len(names) > 1:
         raise UserError(f"It holds several files: {quoted(names)}. Unpack it and name one.")
-    return zipfile.ZipFile(file).open(names[0])
+    try:
+        return zipfile.ZipFile(file).open(names[0])
+    except RuntimeError as error:  # a password, or a rare kind of compression
+        raise UserError("It is a zip file that cannot be opened here. Unpack it first.") from error
 
 
 @contextmanager

@@ -24,7 +24,7 @@ class Column(Frozen):
     decimal: Literal[".", ","] = "."  # number: how 1,234 is read where nothing else settles it
     day_first: bool | None = None  # date: the same for 03/04/2020; None if training did not show
     last_year: int = 2049  # date: a two-digit year falls in the hundred years that end here
-    aliases: dict[str, str] = {}  # category: what other programs make of a level -> that level
+    aliases: tuple[tuple[str, str], ...] = ()  # category: (as another program has it, the level)
 
     @property
     def used(self) -> bool:
@@ -41,6 +41,7 @@ class Schema(Record):
     header: bool = True  # whether the training file named its columns
     missing: tuple[str, ...] = ()  # data.missing
     sheet: str | None = None  # data.sheet
+    encoding: str = "auto"  # data.encoding
 
     @property
     def task(self) -> Literal["classification", "regression"]:

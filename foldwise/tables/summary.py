@@ -24,7 +24,8 @@ def summary(dataset: Dataset) -> list[str]:
         elif not column.used:
             groups[f"Left out, {column.kind} ({column.reason})"].append(column.name)
         else:
-            groups[column.kind.capitalize()].append(column.name)
+            reason = f" ({column.reason})" if column.reason else ""
+            groups[column.kind.capitalize() + reason].append(column.name)
     if schema.image:
         kinds = ["Images of {} x {} x {} pixels".format(*schema.image)]
     else:

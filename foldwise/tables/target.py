@@ -11,12 +11,13 @@ from foldwise.errors import UserError, quoted
 from foldwise.params.data import DataParams
 from foldwise.tables import limits
 from foldwise.tables.cells import TRUTHS, distinct, level
-from foldwise.tables.kinds import FEW, appearance, settled_numbers, words
+from foldwise.tables.columns import settled_numbers
+from foldwise.tables.kinds import FEW, appearance, words
 from foldwise.tables.numbers import Mark, is_number, read_numbers
 
 FEWEST_ROWS = 3  # of a class: one each to train on, validate on and test on
 
-_CLASS_NAME = re.compile(r"\b(class|label|category|type|code|id)\b")
+_CLASS_NAME = re.compile(r"\b(class|label|category|type|code|id)$")
 _QUANTITY_NAME = re.compile(r"\b(count|cnt|num|number of|n|price|cost|amount|total|quantity)\b")
 
 
@@ -29,7 +30,8 @@ class Target:
 
 
 def read_target(values: pd.Series, params: DataParams, mark: Mark | None) -> Target:
-    task, note = params.task, ""
+    task: str = params.task
+    note = ""
     if task == "auto" and params.target in params.categorical:
         task = "classification"
     if task == "auto" and appearance(values) == "number":
@@ -73,8 +75,7 @@ def check_target(y: np.ndarray, labels: tuple[str, ...], name: str) -> None:
 
 def check_test_labels(values: pd.Series, y: np.ndarray, labels: tuple[str, ...]) -> None:
     """Refuse test rows whose label, which `y` has as NaN, is not merely blank."""
-    unknown = set(_spellings(values[np.isnan(y)])[1]) - {""}
-    if unknown := unknown - {"NA"}:
+    if unknown := set(_spellings(values[np.isnan(y)])[1]) - {"", "NA"}:
         raise UserError(
             f"It has the labels {quoted(sorted(unknown))}, which training lacks: training has "
             f"{quoted(labels)}. Spell them alike in both files, or remove those rows."
@@ -91,8 +92,8 @@ def _task_of_numbers(values: pd.Series) -> tuple[str, str]:
         return "regression", ""
     name = words(str(values.name))
     if _CLASS_NAME.search(name):
-        classes = True
-    elif _QUANTITY_NAME.search(name):
+        return "classification", ""
+    if _QUANTITY_NAME.search(name):
         classes = False
     elif len(levels) <= FEW // 2:  # classes, unless they thin out from zero as counts do
         tail = counts[len(counts) // 2 :]
@@ -100,7 +101,7 @@ def _task_of_numbers(values: pd.Series) -> tuple[str, str]:
     else:  # a quantity, unless they are numbered from 0 or 1 and about equally common
         numbered = levels[0] in (0, 1) and levels[-1] <= len(levels)
         classes = numbered and counts.min() >= FEWEST_ROWS and counts.std() < counts.mean() / 2
-    task, other = ("classification", "regression")[:: 1 if classes else -1]
+    task, other = ("classification", "regression") if classes else ("regression", "classification")
     note = (
         f'"{values.name}" holds {len(levels):,} different whole numbers, taken as '
         f"{'classes' if classes else 'a quantity'}. For {other}, set data.task to {other}."

@@ -17,7 +17,7 @@ from foldwise.errors import UserError
 from foldwise.tables import limits
 from foldwise.tables.cells import unique_names
 from foldwise.tables.grid import Row, grid_batches
-from foldwise.tables.packing import size_of, start_of
+from foldwise.tables.packing import size_of
 from foldwise.tables.reading import Reading, batch_rows
 
 SAMPLE_BYTES = 2**16
@@ -29,33 +29,29 @@ def text_batches(file: IO[bytes], reading: Reading) -> Iterator[pd.DataFrame]:
     size = size_of(file)
     encoding = _encoding(file, reading)
     try:
-        text = io.TextIOWrapper(file, encoding, newline=None)
-        start = text.read(SAMPLE_BYTES).removeprefix("\ufeff")
-        lines = chain(io.StringIO(start + text.readline(limits.LINE_BYTES)), text)
-        if re.match(r'\s*(\[\s*)?\{\s*"', start):
-            batches = _json_batches(lines, whole=start.lstrip().startswith("["))
-        elif re.match(r"(\s*%.*\n)*\s*(%|@relation\s)", start, re.IGNORECASE) and _is_arff(start):
-            batches = _arff_batches(lines)
-        else:
-            batches = grid_batches(_delimited_rows(lines), _text_columns, reading)
-        for batch in batches:
-            reading.share_done = file.tell() / size
-            yield batch
-    except (UnicodeError, LookupError) as error:
+        with io.TextIOWrapper(file, encoding) as text:
+            start = text.read(SAMPLE_BYTES).removeprefix("\ufeff")
+            lines = chain(io.StringIO(start + text.readline()), text)
+            if re.match(r'(.*\n){0,3}?\s*(\[\s*)?\{\s*"[^"]', start):
+                batches = _json_batches(lines, whole=start.lstrip().startswith("["))
+            elif re.search(r"^[ \t]*@relation\s", start, re.IGNORECASE | re.MULTILINE):
+                batches = _arff_batches(lines)
+            else:
+                batches = grid_batches(_delimited_rows(start, lines), _text_columns, reading)
+            for batch in batches:
+                reading.share_done = file.tell() / size
+                yield batch
+    except UnicodeError as error:
         raise UserError(
             f"It is not text in the encoding {encoding}. Save it as UTF-8, or set data.encoding."
         ) from error
-
-
-def _is_arff(start: str) -> bool:
-    return bool(re.search(r"^\s*@relation\s", start, re.IGNORECASE | re.MULTILINE))
 
 
 def _encoding(file: IO[bytes], reading: Reading) -> str:
     """Asked of the first part that is not plain ASCII, since only that can tell."""
     blocks = iter(lambda: file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES), b"")
     telling = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-    start_of(file)
+    file.seek(0)
     other = "cp1252" if reading.encoding == "auto" else reading.encoding
     encoding = chardet.detect(
         telling, include_encodings=[*UNICODE, other], no_match_encoding=other
@@ -67,21 +63,27 @@ def _encoding(file: IO[bytes], reading: Reading) -> str:
     return encoding
 
 
-def _delimited_rows(lines: Iterator[str]) -> Iterator[Row]:
+def _delimited_rows(start: str, lines: Iterator[str]) -> Iterator[Row]:
     import clevercsv
 
-    first = list(islice(lines, 40))
-    dialect = clevercsv.Detector().detect("".join(first), delimiters=[",", ";", "\t", "|", " "])
-    delimiter = (dialect and dialect.delimiter) or ","
-    csv.field_size_limit(limits.LINE_BYTES)
-    reader = csv.reader(chain(first, lines), delimiter=delimiter, skipinitialspace=True)
-    line = 1
+    sample = "".join(islice(io.StringIO(start.replace("\0", "")), 40))
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "])
+    csv.field_size_limit(limits.CELL_BYTES)
+    reader = csv.reader(
+        chain(lines, ["\n"]),  # this last, empty row goes missing only inside an open quote
+        delimiter=(dialect and dialect.delimiter) or ",",
+        skipinitialspace=True,
+    )
+    line, row = 1, None
     try:
         for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
+            if row:
+                yield row
+            row, line = (line, cells), reader.line_num + 1
     except csv.Error as error:
         raise UserError(f"Line {line} cannot be read ({error}). Check its quotes.") from error
+    if row and row[1]:
+        raise UserError(f"Line {row[0]} opens a quote that is never closed. Close or remove it.")
 
 
 def _text_columns(rows: list[list[str]]) -> Iterator[Any]:
@@ -92,6 +94,7 @@ def _text_columns(rows: list[list[str]]) -> Iterator[Any]:
 
 
 def _json_batches(lines: Iterator[str], whole: bool) -> Iterator[pd.DataFrame]:
+    records: Iterator[tuple[int, Any]]
     if whole:
         records = iter(enumerate(_json("".join(lines), 1), 1))
     else:
@@ -122,7 +125,7 @@ def _json(text: str, line: int) -> Any:
 def _arff_batches(lines: Iterator[str]) -> Iterator[pd.DataFrame]:
     import arff
 
-    line = 0
+    line, rows = 0, {}
 
     def counting() -> Iterator[str]:
         nonlocal line
@@ -133,7 +136,8 @@ def _arff_batches(lines: Iterator[str]) -> Iterator[pd.DataFrame]:
 
     try:
         content = arff.load(counting(), return_type=arff.DENSE_GEN)
-        rows = {line: row for row in content["data"]}
+        for row in content["data"]:
+            rows[line] = row
     except arff.ArffException as error:
         error.line = line
         raise UserError(f"It is not valid ARFF: {error} Correct that line.") from error
