@@ -3,7 +3,7 @@
 import codecs
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from foldwise.params.section import Name, Section
 
@@ -17,7 +17,7 @@ class DataParams(Section):
     task: Literal["auto", "classification", "regression"] = "auto"
     drop: tuple[Name, ...] = ()
     categorical: tuple[Name, ...] = ()
-    kinds: dict[Name, Kind] = {}
+    kinds: dict[Name, Kind] = Field(default_factory=dict)
     incomplete_rows: Literal["keep", "drop"] = "keep"
     header: Literal["auto"] | bool = "auto"
     sheet: Name | None = None

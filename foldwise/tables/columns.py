@@ -20,15 +20,18 @@ def read_column(values: pd.Series, params: DataParams, mark: Mark | None) -> tup
     """A column's description and its typed array. `mark` is the file's decimal mark, if known."""
     name = str(values.name)
     chosen = params.kinds.get(name, "category" if name in params.categorical else None)
-    form = appearance(values) if chosen in (None, "identifier", "constant") else chosen
+    unread = chosen in ("identifier", "constant")
+    form = chosen if chosen and not unread else appearance(values)
     try:
-        column, array = _read_as(form or "category", values, params, mark)
+        column, array = _read_as(form, values, params, mark)
     except UserError:
-        if name not in params.drop and chosen not in ("identifier", "constant"):
+        if not unread and name not in params.drop:
             raise
         column, array = _read_as("category", values, params, mark)  # no model reads it
 
-    kind, reason = (chosen, "as set") if chosen else role(name, column.kind, pd.Series(array))
+    kind, reason = (
+        (chosen, "set in params.yaml") if chosen else role(name, column.kind, pd.Series(array))
+    )
     found = {"kind": kind, "reason": reason or column.reason, "dropped": name in params.drop}
     if kind == "category":
         array = array if column.kind == "category" else as_categories(values, {})

@@ -59,7 +59,9 @@ def _sheet_batches(file: IO[bytes], reading: Reading) -> Iterator[pd.DataFrame]:
     try:
         book = CalamineWorkbook.from_filelike(file)  # type: ignore[arg-type]
         name = _sheet_name(book, reading)
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
     except CalamineError as error:
         raise UserError(f"It cannot be read as a workbook ({error}). Save it again.") from error
     if len(book.sheet_names) > 1:
@@ -81,7 +83,7 @@ def _sheet_name(book: Any, reading: Reading) -> str:
     expected = reading.names
 
     def promise(name: str) -> tuple[int, int]:
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         rows = sheet.to_python(nrows=FIRST_ROWS)
         named = max((len(expected.intersection(map(spell, row))) for row in rows), default=0)
         return named, sheet.height * sheet.width

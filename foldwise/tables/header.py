@@ -26,9 +26,11 @@ def find_table(first_rows: Sequence[Sequence[Any]], reading: Reading) -> tuple[i
         start, reading.header = named, True
     first, below = rows[start], [row for row in rows[start + 1 :] if len(row) >= width]
     if reading.header == "auto":
-        by_position = reading.schema and not reading.schema.header
-        by_position = by_position or (not reading.schema and reading.target.startswith("column_"))
-        reading.header = _is_header(first, below, if_unsure=not by_position)
+        if reading.schema:
+            likely = reading.schema.header and bool(below)
+        else:
+            likely = not reading.target.startswith("column_")
+        reading.header = _is_header(first, below, if_unsure=likely)
 
     used = max(_extent(row) for row in [first, *below] if row is first or len(row) == width)
     if not reading.header:
@@ -96,16 +98,13 @@ def _is_header(first: list[str], below: list[list[str]], if_unsure: bool) -> boo
 def _names_by_position(width: int, used: int, schema: Schema | None) -> list[str]:
     if schema is None:
         return [f"column_{number}" for number in range(1, used + 1)]
-    features, inputs = (
-        [column.name for column in group] for group in (schema.columns, schema.inputs)
-    )
     for count in range(width, used - 1, -1):
-        for names in (schema.names, features, inputs):
+        for names in schema.layouts:
             if len(names) == count:
                 return names
     raise UserError(
         f"It has no header and {width:,} columns, but the training file has "
-        f"{len(features):,} besides the target. Add a header, or give the same columns in order."
+        f"{len(schema.columns):,} besides the target. Add a header, or give the same columns in order."
     )
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from foldwise.errors import UserError, did_you_mean, quoted
+from foldwise.memory import require_memory
 from foldwise.params.data import DataParams
-from foldwise.tables import arrays, limits
+from foldwise.tables import arrays
 from foldwise.tables.cells import distinct, spell
 from foldwise.tables.dataset import Dataset, Source, stack
 from foldwise.tables.files import raw_batches
@@ -72,8 +73,9 @@ def _whole(file: IO[bytes], reading: Reading) -> pd.DataFrame:
     batches: list[pd.DataFrame] = []
     for batch in raw_batches(file, reading):
         if not batches and 0 < reading.share_done < 1:
-            # The raw cells, the typed table and one column's working copies.
-            limits.check_memory(2 * batch.memory_usage().sum() / reading.share_done)
+            # The raw cells, and as much again at most for the typed table and working copies.
+            size = 2 * batch.memory_usage().sum() / reading.share_done
+            require_memory(size, "Reading it", "Use fewer rows or columns, or a larger machine.")
         batches.append(batch.infer_objects())
     table = pd.concat(batches)
     if table.empty:

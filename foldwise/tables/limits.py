@@ -25,19 +25,6 @@ def check_columns(count: int) -> None:
         )
 
 
-def check_memory(size: float) -> None:
-    """Refuse a table whose reading would take `size` bytes, if the machine has fewer."""
-    if size < 2**28:
-        return
-    import psutil
-
-    if size > (total := psutil.virtual_memory().total):
-        raise UserError(
-            f"Reading it needs about {size / 2**30:,.1f} GiB of memory, and this machine has "
-            f"{total / 2**30:,.1f} GiB. Use fewer rows or columns, or a larger machine."
-        )
-
-
 def _check_bytes(subject: str, size: float, limit: int) -> None:
     if size > limit:
         raise UserError(

@@ -59,6 +59,11 @@ class Schema(Record):
         return [*names[:position], self.target, *names[position:]]
 
     @property
+    def layouts(self) -> list[list[str]]:
+        """What a file without a header may hold: every column, all but the target, the inputs."""
+        return [self.names, [c.name for c in self.columns], [c.name for c in self.inputs]]
+
+    @property
     def label_values(self) -> np.ndarray:
         """The labels as integers, booleans or strings, such that str() gives each as written."""
         if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in self.labels):

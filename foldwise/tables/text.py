@@ -37,7 +37,9 @@ def text_batches(file: IO[bytes], reading: Reading) -> Iterator[pd.DataFrame]:
             elif re.search(r"^[ \t]*@relation\s", start, re.IGNORECASE | re.MULTILINE):
                 batches = _arff_batches(lines)
             else:
-                batches = grid_batches(_delimited_rows(start, lines), _text_columns, reading)
+                batches = grid_batches(
+                    _delimited_rows(lines, _delimiter(start, reading)), _text_columns, reading
+                )
             for batch in batches:
                 reading.share_done = file.tell() / size
                 yield batch
@@ -63,15 +65,30 @@ def _encoding(file: IO[bytes], reading: Reading) -> str:
     return encoding
 
 
-def _delimited_rows(start: str, lines: Iterator[str]) -> Iterator[Row]:
+def _delimiter(start: str, reading: Reading) -> str:
+    sample = "".join(islice(io.StringIO(start.replace("\0", "")), 40))
+    choices = [mark for mark in "\t;,|" if mark in sample]
+    if not choices and not (reading.schema and len(reading.schema.inputs) == 1):
+        choices = [" "]  # last, since values hold spaces more often than spaces divide them
+    if reading.schema and "\n" not in sample.strip():  # one row has no pattern, but it has a width
+        widths = [len(names) for names in reading.schema.layouts]
+        fitting = [
+            c for c in choices if len(next(csv.reader([sample.strip()], delimiter=c))) in widths
+        ]
+        choices = fitting[:1] or choices
+    if len(choices) <= 1:
+        return choices[0] if choices else ","
     import clevercsv
 
-    sample = "".join(islice(io.StringIO(start.replace("\0", "")), 40))
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "])
+    dialect = clevercsv.Detector().detect(sample, delimiters=choices)
+    return (dialect and dialect.delimiter) or max(choices, key=sample.count)
+
+
+def _delimited_rows(lines: Iterator[str], delimiter: str) -> Iterator[Row]:
     csv.field_size_limit(limits.CELL_BYTES)
     reader = csv.reader(
         chain(lines, ["\n"]),  # this last, empty row goes missing only inside an open quote
-        delimiter=(dialect and dialect.delimiter) or ",",
+        delimiter=delimiter,
         skipinitialspace=True,
     )
     line, row = 1, None
