@@ -104,7 +104,7 @@ def _names_by_position(width: int, used: int, schema: Schema | None) -> list[str
                 return names
     raise UserError(
         f"It has no header and {width:,} columns, but the training file has "
-        f"{len(schema.columns):,} besides the target. Add a header, or give the same columns in order."
+        f"{len(schema.columns):,} besides the target. Add a header, or give those in order."
     )
 
 

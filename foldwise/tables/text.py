@@ -19,6 +19,7 @@ from foldwise.tables.cells import unique_names
 from foldwise.tables.grid import Row, grid_batches
 from foldwise.tables.packing import size_of
 from foldwise.tables.reading import Reading, batch_rows
+from foldwise.tables.schema import Schema
 
 SAMPLE_BYTES = 2**16
 # A few accents among numbers cannot tell one code page from another, so only one is on offer.
@@ -37,9 +38,8 @@ def text_batches(file: IO[bytes], reading: Reading) -> Iterator[pd.DataFrame]:
             elif re.search(r"^[ \t]*@relation\s", start, re.IGNORECASE | re.MULTILINE):
                 batches = _arff_batches(lines)
             else:
-                batches = grid_batches(
-                    _delimited_rows(lines, _delimiter(start, reading)), _text_columns, reading
-                )
+                rows = _delimited_rows(lines, _delimiter(start, reading.schema))
+                batches = grid_batches(rows, _text_columns, reading)
             for batch in batches:
                 reading.share_done = file.tell() / size
                 yield batch
@@ -65,19 +65,19 @@ def _encoding(file: IO[bytes], reading: Reading) -> str:
     return encoding
 
 
-def _delimiter(start: str, reading: Reading) -> str:
+def _delimiter(start: str, schema: Schema | None) -> str:
+    """The library decides, among the separators that occur outside quotes and beyond a title."""
     sample = "".join(islice(io.StringIO(start.replace("\0", "")), 40))
-    choices = [mark for mark in "\t;,|" if mark in sample]
-    if not choices and not (reading.schema and len(reading.schema.inputs) == 1):
-        choices = [" "]  # last, since values hold spaces more often than spaces divide them
-    if reading.schema and "\n" not in sample.strip():  # one row has no pattern, but it has a width
-        widths = [len(names) for names in reading.schema.layouts]
-        fitting = [
-            c for c in choices if len(next(csv.reader([sample.strip()], delimiter=c))) in widths
-        ]
-        choices = fitting[:1] or choices
-    if len(choices) <= 1:
-        return choices[0] if choices else ","
+    lines = re.sub(r'"[^"]*"', '""', sample).strip("\n").split("\n")
+    enough = 2 if len(lines) > 2 else 1
+    choices = [mark for mark in "\t;,|" if sum(mark in line for line in lines) >= enough]
+    if schema and len(lines) == 1:  # one row has no pattern, but it has a width
+        widths = [len(names) for names in schema.layouts]
+        choices = [mark for mark in choices if lines[0].count(mark) + 1 in widths][:1] or choices
+    if not choices:
+        return "," if schema and len(schema.inputs) == 1 else " "
+    if len(choices) == 1:
+        return choices[0]
     import clevercsv
 
     dialect = clevercsv.Detector().detect(sample, delimiters=choices)
