@@ -1,6 +1,7 @@
 """From a table to a tracked, reproducible neural model whose scores can be believed."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,3 +19,17 @@ QUIET_AND_OFFLINE = {
 }
 for _name, _value in QUIET_AND_OFFLINE.items():
     os.environ.setdefault(_name, _value)
+
+
+def load(model: str | Path = "latest", experiment: str | None = None) -> "Model":
+    """A model that takes raw rows.
+
+    `model` is `latest`, a run's name or id, a registry alias such as `champion`, or a folder: an
+    exported model, or a project, whose latest model is meant.
+    """
+    from foldwise.locating import locate
+
+    folder = locate(model, experiment)
+    from foldwise.predictor import Model  # slow, so a wrong name is refused first
+
+    return Model.read(folder)

@@ -2,8 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 
 
 class UserError(ValueError):
@@ -24,13 +23,14 @@ def quoted(names: Iterable[object], most: int = 8) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """End the program with one plain message when the user or the machine is the cause."""
+def exit_status(work: Callable[[], None]) -> int:
+    """Do `work`. If the user or the machine makes it fail, print one plain message."""
     try:
-        yield
+        work()
     except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
+        print(f"error: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
-        sys.exit(130)
+        return 130
+    return 0

@@ -15,6 +15,16 @@ AUGMENT = Path("data/augment")
 ENCODE = Path("data/encode")
 TRAIN = Path("data/train")
 MODEL = TRAIN / "model"
+TRAINING = TRAIN / "training.json"
+OUT_OF_FOLD = TRAIN / "out_of_fold.npz"
+PROFILE = ENCODE / "profile.json"
+BASELINES = ENCODE / "baselines.npz"
+CHECKPOINTS = Path("data/checkpoints")
+STUDIES = Path("data/studies.log")
+KEPT_SUITE = Path("expectations/kept.json")
+
+DATABASE = Path("mlflow.db")
+ARTIFACTS = Path("mlruns")
 
 REPORTS = Path("reports")
 DATA_REPORT = REPORTS / "data.html"

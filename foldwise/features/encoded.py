@@ -10,6 +10,7 @@ import pandas as pd
 from foldwise.features.encoder import Encoder
 from foldwise.features.inputs import Inputs
 from foldwise.features.rates import Rates, fit_rates, rate_targets
+from foldwise.memory import require_memory
 from foldwise.params.preparation import EncodeParams
 from foldwise.sampling.added import Augmented
 from foldwise.sampling.places import Split
@@ -40,6 +41,13 @@ class Encoded:
     @property
     def original_y(self) -> np.ndarray:
         return self.y[: len(self.positions)]
+
+    @property
+    def original_inputs(self) -> Inputs:
+        """Each row has the rates that its own fold's member is validated with."""
+        count = len(self.positions)
+        rates = self.inputs.rates[self.folds[:count], np.arange(count)]
+        return Inputs(*(part[:count] for part in self.inputs[:3]), rates)
 
     def training_rows(self, member: int) -> np.ndarray:
         return np.flatnonzero(self.trains & ((self.folds != member) | (self.fold_count == 1)))
@@ -96,6 +104,8 @@ def encode_rows(dataset: Dataset, split: Split, added: Augmented, params: Encode
 def _encode_in_chunks(encoder: Encoder, frames: list[pd.DataFrame]) -> Inputs:
     total, step = sum(map(len, frames)), 1 + CHUNK_CELLS // frames[0].shape[1]
     sample = encoder.apply(frames[0].iloc[:1], None)
+    size = 2 * total * sum(part.nbytes for part in sample)  # training holds a second copy
+    require_memory(size, f"Encoding {total:,} rows", "Use fewer rows or columns, or augment less.")
     whole = Inputs(*(np.empty((total, part.shape[1]), part.dtype) for part in sample))
     done = 0
     for chunk in (frame.iloc[i : i + step] for frame in frames for i in range(0, len(frame), step)):

@@ -59,7 +59,7 @@ def fit_rates(
     `codes` and `folds` cover the original rows and then the added ones; `targets` covers the
     original rows, and only they are counted.
     """
-    k, (counted, width) = folds.max() + 1, targets.shape
+    k, (counted, width) = int(folds.max()) + 1, targets.shape
     pairs = _pairs(codes.shape[1] if k >= 3 else 0, len(codes) * width)
     tallies = np.column_stack([np.ones(counted), targets, np.square(targets[:, 0])])
     overall = _sum_by(folds[:counted], tallies, k)  # [k, 1 + t + 1]

@@ -1,5 +1,6 @@
 """params.yaml as a whole: reading it, checking it, and editing it with its comments kept."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,11 @@ class Params(Section):
         """`{"train.epochs": 100, ...}`, with values as JSON has them."""
         return flatten(self.model_dump(mode="json", by_alias=True))
 
+    def of_training(self) -> dict[str, Any]:
+        """Those of `flat` that bear on the model."""
+        unrelated = ("validate.", "evaluate.", "tune.")
+        return {key: v for key, v in self.flat().items() if not key.startswith(unrelated)}
+
     def changed(self, changes: Mapping[str, Any]) -> "Params":
         """A checked copy with `changes`, which is keyed as `flat` is."""
         sections: dict[str, dict[str, Any]] = {}
@@ -46,6 +52,15 @@ class Params(Section):
 
 def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return {f"{name}.{key}": v for name, keys in sections.items() for key, v in keys.items()}
+
+
+def as_text(value: Any) -> str:
+    """A value as params.yaml would have it on one line."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(as_text, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {as_text(v)}" for key, v in value.items()) + "}"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def load_params(path: Path = paths.PARAMS) -> Params:

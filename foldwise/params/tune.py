@@ -26,10 +26,11 @@ Choices = Annotated[tuple[Any, ...], Field(min_length=1)]
 
 class TuneParams(Section):
     model: dict[str, Span | Choices] = {
-        "hidden": ([64, 64], [256], [128, 128], [256, 256], [128, 128, 128]),
+        "hidden": ([64, 64], [256], [128, 128], [64, 64, 64]),
         "dropout": Span(low=0.0, high=0.5),
     }
     train: dict[str, Span | Choices] = {
-        "learning_rate": Span(low=0.0005, high=0.02, log=True),
-        "weight_decay": Span(low=0.001, high=1.0, log=True),
+        "learning_rate": Span(low=0.003, high=0.06, log=True),
+        "weight_decay": Span(low=0.01, high=1.0, log=True),
+        "sparsity": Span(low=0.0, high=0.2),
     }

@@ -1,7 +1,6 @@
 """The files that DVC plots and MLflow show. The pictures are made to be read as thumbnails."""
 
 import csv
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -17,13 +16,13 @@ from foldwise.paths import replacing
 from foldwise.reports.charts import PART_NAMES, residuals
 from foldwise.scoring.metrics import confusion, ratio
 from foldwise.scoring.outcome import Curve
+from foldwise.spreadsheets import defused
 from foldwise.scoring.task import Classification
 
 STYLE = {"font.size": 24, "axes.titlesize": 26, "text.parse_math": False}
 MOST_ANNOTATED = 6  # classes; the numbers of more could not be read in a thumbnail
 MOST_TICKS = 10
 LONGEST_LABEL = 8
-FORMULA = re.compile(r"\s*([=@]|[+-](?![\d.]+\Z))")  # but not a label such as -1
 
 
 def write_plots(evaluation: Evaluation, curves: list[Curve], folder: Path) -> None:
@@ -61,12 +60,7 @@ def _write_learning(curves: list[Curve], path: Path) -> None:
 
 def _write_csv(rows: Iterable[Sequence[object]], path: Path) -> None:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(map(_defused, row) for row in rows)
-
-
-def _defused(cell: object) -> object:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
-    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+        csv.writer(file, lineterminator="\n").writerows(map(defused, row) for row in rows)
 
 
 def _draw_confusion(cells: np.ndarray, labels: tuple[str, ...], title: str, path: Path) -> None:

@@ -1,0 +1,16 @@
+"""Runs, artifacts and the registry. Only this package imports MLflow."""
+
+import os
+import warnings
+
+for _name, _value in {
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # the default waits minutes for a server that is down
+    "MLFLOW_LOG_UV_FILES": "false",  # a model's requirements are its own, not the project's
+}.items():
+    os.environ.setdefault(_name, _value)
+
+# Both would have MLflow load the model, or type its inputs; models.py says why we do neither.
+warnings.filterwarnings("ignore", ".*(Add type hints to the `predict`|An input example was not)")

@@ -1,0 +1,110 @@
+"""Finding earlier runs, and their models."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.artifacts import download_artifacts
+from mlflow.entities import Run
+
+from foldwise import paths
+from foldwise.errors import UserError, did_you_mean, quoted
+from foldwise.scoring.comparison import Comparison, paired
+from foldwise.scoring.outcome import Scored
+from foldwise.tracking.records import catch_up, current_run
+from foldwise.tracking.runs import TRAINING, end_dead_runs
+from foldwise.tracking.store import plain_name
+from foldwise.training.record import Training
+
+CHAMPION = "champion"
+SHORT_ID = 8
+
+
+@dataclass(frozen=True)
+class History:
+    """The whole training runs of one experiment, newest first."""
+
+    client: MlflowClient
+    name: str
+    experiment_id: str
+    runs: list[Run]
+
+    @classmethod
+    def of(cls, client: MlflowClient, name: str | None = None) -> "History":
+        """`name` is by default that of the data that was last trained on."""
+        catch_up(client)
+        experiments = {e.name: e.experiment_id for e in client.search_experiments()}
+        if name is None:
+            if not paths.TRAINING.exists():
+                raise UserError("Nothing is trained here. Run dvc repro, or give --experiment.")
+            name = Training.read(paths.TRAINING).source.name
+        if name not in experiments:
+            raise UserError(f'There is no experiment "{name}".{did_you_mean(name, experiments)}')
+        end_dead_runs(client, list(experiments.values()))
+        runs = client.search_runs([experiments[name]], f"tags.`{TRAINING}` LIKE '%'", max_results=50_000)
+        return cls(client, name, experiments[name], list(runs))
+
+    def find(self, reference: str) -> Run:
+        """By `latest`, a registry alias such as `@champion`, a name, or the start of an id."""
+        if reference == "latest" and paths.TRAINING.exists():
+            return self.client.get_run(current_run(self.client))
+        if aliased := self.aliased(reference.removeprefix("@")):
+            return aliased
+        named = [run for run in self.runs if run.info.run_name == reference]
+        found = named or [run for run in self.runs if run.info.run_id.startswith(reference)]
+        if len(found) > 1:
+            ids = quoted(run.info.run_id[:SHORT_ID] for run in found)
+            raise UserError(f'"{reference}" fits several runs. Give one of their ids: {ids}.')
+        if not found:
+            hint = did_you_mean(reference, [run.info.run_name for run in self.runs])
+            raise UserError(
+                f'The experiment "{self.name}" has no run or alias "{reference}".'
+                f"{hint or ' foldwise compare lists the runs.'}"
+            )
+        return found[0]
+
+    def aliased(self, alias: str) -> Run | None:
+        name = plain_name(self.name)
+        for model in self.client.search_registered_models(f"name = '{name}'"):
+            if version := self.client.get_registered_model(model.name).aliases.get(alias):
+                return self.client.get_run(self.client.get_model_version(name, version).run_id)
+        return None
+
+    def register(self, run: Run, alias: str) -> str:
+        """Give the run's model the alias; return the address that MLflow loads it by."""
+        name, uri = plain_name(self.name), run.data.tags["foldwise.model_uri"]
+        if not self.client.search_registered_models(f"name = '{name}'"):
+            self.client.create_registered_model(name)
+        model_id = uri.removeprefix("models:/")
+        version = self.client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
+        self.client.set_registered_model_alias(name, alias, version.version)
+        return f"models:/{name}@{alias}"
+
+    def model_folder(self, run: Run) -> Path:
+        return Path(download_artifacts(run.data.tags["foldwise.model_uri"]))
+
+    def compare(self, a: Run, b: Run) -> Comparison:
+        """Pair the out-of-fold predictions. Raises UserError for runs that cannot be paired."""
+        (training_a, cv_a), (training_b, cv_b) = self._outcome(a), self._outcome(b)
+        if training_a.source.digest != training_b.source.digest:
+            raise UserError("These runs were scored on different data, so they cannot be paired.")
+        return paired(training_a.task, cv_a, cv_b)
+
+    def _outcome(self, run: Run) -> tuple[Training, Scored]:
+        if loss_of(run) is None:
+            raise UserError(
+                f'The run "{run.info.run_name}" has no out-of-fold predictions to compare, as its '
+                "split.folds is 1."
+            )
+        with tempfile.TemporaryDirectory() as folder:
+            training, cv = (
+                Path(self.client.download_artifacts(run.info.run_id, path.name, folder))
+                for path in (paths.TRAINING, paths.OUT_OF_FOLD)
+            )
+            return Training.read(training), Scored.read(cv)
+
+
+def loss_of(run: Run) -> float | None:
+    """The out-of-fold score by which runs are ranked."""
+    return run.data.metrics.get("cv/log_loss", run.data.metrics.get("cv/rmse"))
