@@ -56,8 +56,8 @@ train:
   optimizer: muon             # muon, adam, rmsprop, sgd
   learning_rate: 0.02         # about 0.003 suits adam and rmsprop
   schedule: cosine            # cosine, constant
-  weight_decay: 0.15          # pulls every weight towards zero
-  sparsity: 0.05              # pulls whole inputs towards zero, which mutes useless columns
+  weight_decay: auto          # pulls every weight towards zero
+  sparsity: auto              # pulls whole inputs towards zero, which mutes useless columns
   batch_size: auto            # auto, all, or a number of rows
   epochs: auto                # auto, or the most to run
   patience: auto              # epochs to wait for a better one; null runs all and keeps the last

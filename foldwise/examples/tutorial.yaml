@@ -4,7 +4,6 @@ model.ensemble: false
 model.dropout: 0.0
 train.schedule: constant
 train.weight_decay: 0.0
-train.sparsity: 0.0
 train.patience: null
 decision.calibrate: false
 split.folds: 1

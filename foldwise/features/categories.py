@@ -12,8 +12,8 @@ from foldwise.stored import Frozen
 UNSEEN = -1
 ONE_HOT_LEVELS = 32  # `auto` gives a column with more levels an embedding and target rates
 MOST_ONE_HOT_LEVELS = 2000
-EMBEDDED_COUNT = 10  # rarer levels share one vector, which unseen levels get too
-MOST_EMBEDDED_LEVELS = 1000
+EMBEDDED_COUNT = 50  # rarer levels share one vector, which unseen levels get too
+MOST_EMBEDDED_LEVELS = 256
 WORDS = 256
 
 

@@ -43,8 +43,8 @@ class TrainParams(Section):
     optimizer: Optimizer = "muon"
     learning_rate: Positive = 0.02
     schedule: Schedule = "cosine"
-    weight_decay: NotNegative = 0.15
-    sparsity: NotNegative = 0.05
+    weight_decay: Auto | NotNegative = "auto"
+    sparsity: Auto | NotNegative = "auto"
     batch_size: Literal["auto", "all"] | Count = "auto"
     epochs: Auto | Count = "auto"
     patience: Auto | Count | None = "auto"

@@ -36,6 +36,12 @@ class Plan:
         widths = self.widths
         return self.blueprint.members * int(np.dot(widths[:-1], widths[1:]))
 
+    @property
+    def work(self) -> int:
+        """Roughly the multiply-adds of one forward step."""
+        places = 10 if self.blueprint.kind == "convolution" else 1  # it uses weights many times
+        return self.weights * self.regimen.batch_size * places
+
 
 def plan_networks(encoded: Encoded, model: ModelParams, train: TrainParams) -> list[Plan]:
     image = encoded.schema.image
@@ -73,7 +79,10 @@ def _blueprint(
 
     each = FEATURE_BUDGET // max(numbers.shape[1], 1)
     # With no hidden layer to pay for, the additive network can afford fine bins.
-    bins = {"bins": min(24, each), "additive": min(max(8, rows // 200), 128, 2 * each)}.get(kind, 0)
+    bins = {
+        "bins": min(max(24, rows // 500), 64, each),
+        "additive": min(max(8, rows // 200), 128, 2 * each),
+    }.get(kind, 0)
     original = numbers[: len(encoded.positions)]
     sample = original[:: 1 + len(original) // SAMPLE_ROWS]
     edges = [bin_edges(column, bins) for column in sample.T] if bins > 1 else []
@@ -99,25 +108,25 @@ def _blueprint(
 
 
 def _regimen(kind: NetworkKind, rows: int, encoded: Encoded, params: TrainParams) -> Regimen:
-    batch, epochs, patience = params.batch_size, params.epochs, params.patience
-    if batch == "auto":
-        most = 256 if rows < 20_000 or kind == "convolution" else 512 if rows < 200_000 else 1024
-        batch = 8 * math.ceil(rows / math.ceil(rows / most) / 8)  # so that no batch is very short
-    if epochs == "auto":
-        # The number of steps grows as the root of the rows.
-        epochs = min(100, max(2, round((600 if kind == "convolution" else 3300) / math.sqrt(rows))))
-    if encoded.fold_count == 1:
-        if isinstance(patience, int):
-            raise UserError("train.patience needs validation, but split.folds is 1. Set it to null.")
-        patience = None
-    elif patience == "auto":
-        patience = max(3, round(0.3 * epochs))
-    return Regimen(
-        **params.model_dump(exclude={"batch_size", "epochs", "patience"}),
-        batch_size=rows if batch == "all" else min(batch, rows),
-        epochs=epochs,
-        patience=patience,
-    )
+    most = 256 if rows < 20_000 or kind == "convolution" else 512 if rows < 200_000 else 1024
+    pace = 600 if kind == "convolution" else 2700
+    auto = {
+        "batch_size": 8 * math.ceil(rows / math.ceil(rows / most) / 8),  # no batch is very short
+        "epochs": min(100, max(2, round(pace / math.sqrt(rows)))),  # steps grow as the root of rows
+        # An additive network's weights are its curves, which more rows pin down without help.
+        "weight_decay": 0.02 if kind == "additive" else 0.15,
+        "sparsity": {"bins": 0.05, "periodic": 0.05, "additive": min(0.15, 300 / rows)}.get(kind, 0),
+    }
+    values = {key: auto.get(key, value) if value == "auto" else value for key, value in params}
+    batch = values["batch_size"]
+    values["batch_size"] = rows if batch == "all" else min(batch, rows)
+
+    validated = encoded.fold_count > 1
+    if params.patience == "auto":
+        values["patience"] = max(3, round(0.3 * values["epochs"])) if validated else None
+    elif params.patience and not validated:
+        raise UserError("train.patience needs validation, but split.folds is 1. Set it to null.")
+    return Regimen(**values)
 
 
 def _require_room(plans: list[Plan], encoded: Encoded) -> None:

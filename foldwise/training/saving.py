@@ -8,6 +8,7 @@ from typing import Any
 from foldwise import paths
 from foldwise.checks.drift import Profile
 from foldwise.features.encoded import Encoded
+from foldwise.network.blueprint import Regimen
 from foldwise.params.file import Params
 from foldwise.predictor import Model
 from foldwise.scoring.task import Classification
@@ -61,6 +62,6 @@ def _became(trained: Trained, encoded: Encoded) -> dict[str, Any]:
         "model.networks": [plan.blueprint.kind for plan in trained.plans],
         "model.output": "softmax" if first.outputs > 1 else "sigmoid" if schema.labels else "linear",
         **{f"model.{key}": per_network("blueprint", key) for key in ("hidden", "dropout")},
-        **{f"train.{k}": per_network("regimen", k) for k in ("batch_size", "epochs", "patience")},
+        **{f"train.{key}": per_network("regimen", key) for key in Regimen.model_fields},
         "decision.positive": "unused" if positive is None else schema.labels[positive],
     }

@@ -53,7 +53,7 @@ def train_model(
     prior = log_prior(encoded.original_y, classes, first.outputs)
     shift = (log_prior(y[encoded.trains], classes, first.outputs) - prior) * decision.calibrate
 
-    share_cores(len(plans), max(plan.weights * plan.regimen.batch_size for plan in plans))
+    share_cores(len(plans), max(plan.work for plan in plans))
     fitted = _side_by_side(plans, encoded, Data.of(encoded.inputs, y, shift), observe, checkpoints)
 
     rows = np.concatenate([encoded.validation_rows(member) for member in range(first.members)])
