@@ -68,7 +68,7 @@ stages:
 
 plots:
   - Learning curves:
-      template: simple
+      template: linear
       x: epoch
-      y: {reports/plots/curves.csv: [train_loss, cv_loss]}
-  - reports/plots/test.png
+      y: {reports/plots/learning.csv: [train_loss, cv_loss]}
+  - reports/plots/images

@@ -80,4 +80,4 @@ tune:                         # what `foldwise tune` tries: a list of choices, o
   train:
     learning_rate: {low: 0.003, high: 0.06, log: true}
     weight_decay: {low: 0.01, high: 1.0, log: true}
-    sparsity: {low: 0.0, high: 0.2}
+    sparsity: {low: 0.0, high: 0.1}

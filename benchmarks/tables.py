@@ -41,7 +41,10 @@ def cases(group: str, scratch: Path) -> Iterator[Case]:
         return
     for name, facts in json.loads((folder / "index.json").read_text()).items():
         path = folder / f"{name}.csv.gz"
-        settings = {"data.target": facts["target"], "data.categorical": facts.get("categorical", [])}
+        settings = {
+            "data.target": facts["target"],
+            "data.categorical": facts.get("categorical", []),
+        }
         if group == "regression":
             yield Case(name, 0, settings | {"data.path": str(path)})
             continue

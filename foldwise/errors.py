@@ -1,8 +1,12 @@
 """The error a user sees: what is wrong, where, and what to do, with no traceback."""
 
 import difflib
+import errno
+import os
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NoReturn
 
 
 class UserError(ValueError):
@@ -23,14 +27,22 @@ def quoted(names: Iterable[object], most: int = 8) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
-def exit_status(work: Callable[[], None]) -> int:
+def run_and_exit(work: Callable[[], object]) -> NoReturn:
     """Do `work`. If the user or the machine makes it fail, print one plain message."""
+    status = 1
     try:
         work()
+        sys.stdout.flush()
+        status = 0
+    except BrokenPipeError:
+        pass  # the reader, such as `head`, has seen enough
     except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+        full = getattr(error, "errno", None) == errno.ENOSPC
+        remedy = ". Free some space and run the command again." if full else ""
+        print(f"error: {error}{remedy}", file=sys.stderr)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
-        return 130
-    return 0
+        status = 130
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)  # unloading the large libraries would take another second

@@ -17,7 +17,9 @@ def locate(model: str | Path, experiment: str | None = None) -> Path:
     if latest:
         raise UserError("There is no trained model here. Run dvc repro in a project, or dvc pull.")
     if isinstance(model, Path) or not paths.PARAMS.exists():
-        raise UserError(f"{model} is not a folder with a model, and this is not a foldwise project.")
+        raise UserError(
+            f"{model} is not a folder with a model, and this is not a foldwise project."
+        )
 
     from foldwise.tracking.history import History  # only a run's model needs MLflow
     from foldwise.tracking.store import open_store

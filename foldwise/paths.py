@@ -20,7 +20,8 @@ OUT_OF_FOLD = TRAIN / "out_of_fold.npz"
 PROFILE = ENCODE / "profile.json"
 BASELINES = ENCODE / "baselines.npz"
 CHECKPOINTS = Path("data/checkpoints")
-STUDIES = Path("data/studies.log")
+COMPILED = Path("data/compiled")
+STUDIES = Path("data/studies")
 KEPT_SUITE = Path("expectations/kept.json")
 
 DATABASE = Path("mlflow.db")

@@ -64,7 +64,9 @@ class Model:
     def outputs_of_typed(self, typed: pd.DataFrame) -> np.ndarray:
         step = 1 + CHUNK_CELLS // typed.shape[1]
         chunks = (typed.iloc[start : start + step] for start in range(0, max(len(typed), 1), step))
-        return np.concatenate([self.ensemble.run(self.encoder.apply(c, self.rates)) for c in chunks])
+        return np.concatenate(
+            [self.ensemble.run(self.encoder.apply(c, self.rates)) for c in chunks]
+        )
 
     def as_table(self, outputs: np.ndarray, index: pd.Index | None = None) -> pd.DataFrame:
         labels, decided = self.schema.labels, self.task.decide(outputs)
@@ -80,7 +82,9 @@ class Model:
     def write(self, folder: Path) -> None:
         networks = self.ensemble.networks
         blueprints = tuple(network.blueprint for network in networks)
-        Design(task=self.task, blend=self.ensemble.blend, networks=blueprints).write(folder / "model.json")
+        Design(task=self.task, blend=self.ensemble.blend, networks=blueprints).write(
+            folder / "model.json"
+        )
         self.schema.write(folder / "schema.json")
         self.encoder.write(folder / "encoder.json")
         self.profile.write(folder / "profile.json")

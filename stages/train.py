@@ -2,6 +2,7 @@
 
 from foldwise import paths
 from foldwise.features.encoded import Encoded
+from foldwise.network.compiled import keep_compiled
 from foldwise.params.file import Params
 from foldwise.stage import run_stage
 from foldwise.tables.dataset import Source
@@ -16,6 +17,7 @@ def main(params: Params) -> None:
 
     source, encoded = Source.read(paths.INGEST / "source.json"), Encoded.read(paths.ENCODE)
     plans = plan_networks(encoded, params.model, params.train)
+    keep_compiled(paths.project_root() / paths.COMPILED)
     with open_store() as client:
         run_id = start_run(client, source, params.of_training())
         with working_on(client, run_id):

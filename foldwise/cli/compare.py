@@ -5,13 +5,11 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from mlflow.entities import Run
-
 from foldwise.errors import UserError
 from foldwise.params.file import as_text
 from foldwise.scoring.comparison import COVERS
 from foldwise.scoring.wording import figure, span
-from foldwise.tracking.history import SHORT_ID, History, loss_of
+from foldwise.tracking.history import SHORT_ID, History, Run, loss_of
 from foldwise.tracking.runs import DIGEST, written_params
 from foldwise.tracking.store import open_store
 
@@ -23,7 +21,9 @@ def run(pair: list[str], experiment: str | None, as_json: bool) -> None:
         raise UserError("Name two runs to compare, or none to rank them all.")
     with open_store() as client:
         history = History.of(client, experiment)
-        answer, lines = _two(history, *map(history.find, pair)) if pair else _ranking(history, as_json)
+        answer, lines = (
+            _two(history, *map(history.find, pair)) if pair else _ranking(history, as_json)
+        )
     print(json.dumps(answer | {"covers": COVERS}, indent=2) if as_json else "\n".join(lines))
 
 
@@ -88,6 +88,8 @@ def _table(entries: list[dict[str, Any]]) -> list[str]:
         gap = entry.get("against_first", {})
         interval = f" ({span(gap['low'], gap['high'])})" if "low" in gap else ""
         settings = map(as_text, entry["params"].values())
-        rows.append([entry["run_id"][:SHORT_ID], *scores, gap.get("verdict", "") + interval, *settings])
+        rows.append(
+            [entry["run_id"][:SHORT_ID], *scores, gap.get("verdict", "") + interval, *settings]
+        )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

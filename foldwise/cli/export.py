@@ -5,6 +5,7 @@ from pathlib import Path
 
 import foldwise
 from foldwise.errors import UserError
+from foldwise.features.guide import onnx_guide
 from foldwise.locating import locate
 from foldwise.tracking.models import save_model
 
@@ -41,9 +42,10 @@ def run(folder: Path, model: str, experiment: str | None, onnx: bool) -> None:
         whole = Path(scratch, "model")
         save_model(source, whole)
         if onnx:
-            from foldwise.onnx_export import write_onnx
+            from foldwise.network.onnx import write_onnx
 
-            guide += write_onnx(loaded, whole / "network.onnx")
+            write_onnx(loaded.ensemble, whole / "network.onnx")
+            guide += onnx_guide(loaded.encoder, loaded.schema)
         (whole / "README.md").write_text(guide, encoding="utf-8")
         whole.replace(folder)
     print(f"Wrote {folder}. Its README.md says how to use it.")

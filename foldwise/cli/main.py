@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from foldwise.errors import exit_status
+from foldwise.errors import run_and_exit
 
 EXAMPLES = ("pima", "shoppers", "churn", "banknote", "mnist")
 RUN = "latest, a run's name or id, or an alias such as champion"
@@ -23,7 +23,7 @@ def main() -> None:
     gc.set_threshold(200_000)  # collecting garbage while importing wastes a fifth of the time
     options = vars(parser().parse_args())
     command = options.pop("command")
-    sys.exit(exit_status(lambda: importlib.import_module(f"foldwise.cli.{command}").run(**options)))
+    run_and_exit(lambda: importlib.import_module(f"foldwise.cli.{command}").run(**options))
 
 
 def parser() -> argparse.ArgumentParser:
@@ -35,17 +35,25 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str, *parents: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    def command(
+        name: str, purpose: str, *parents: argparse.ArgumentParser
+    ) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, parents=parents)
 
     data = argparse.ArgumentParser(add_help=False)
-    data.add_argument("--data", type=_absolute, metavar="FILE", help="your table, or a local copy of an example's")
+    data.add_argument(
+        "--data", type=_absolute, metavar="FILE", help="your table, or a local copy of an example's"
+    )
     data.add_argument("--target", metavar="COLUMN", help="the column to predict")
-    data.add_argument("--test", type=_absolute, metavar="FILE", help="test on this file instead of a split")
+    data.add_argument(
+        "--test", type=_absolute, metavar="FILE", help="test on this file instead of a split"
+    )
     data.add_argument("--example", choices=EXAMPLES, help="use a well-known data set")
     data.add_argument("--tutorial", action="store_true", help="with the example's tutorial recipe")
     runs = argparse.ArgumentParser(add_help=False)
-    runs.add_argument("--experiment", metavar="NAME", help="default: that of the data last trained on")
+    runs.add_argument(
+        "--experiment", metavar="NAME", help="default: that of the data last trained on"
+    )
     model = argparse.ArgumentParser(add_help=False, parents=[runs])
     model.add_argument("--model", default="latest", help=f"{RUN}; or a model's folder")
 
@@ -60,10 +68,14 @@ def parser() -> argparse.ArgumentParser:
 
     ui = command("ui", "open the runs in MLflow's UI", runs)
     ui.add_argument("--port", type=int, default=5000, help="default: 5000")
-    ui.add_argument("--no-browser", dest="browser", action="store_false", help="only print the address")
+    ui.add_argument(
+        "--no-browser", dest="browser", action="store_false", help="only print the address"
+    )
 
     tune = command("tune", "search the parameters under `tune` in params.yaml")
-    tune.add_argument("--trials", type=int, metavar="N", help="in all, resumed ones too; default: 30")
+    tune.add_argument(
+        "--trials", type=int, metavar="N", help="in all, resumed ones too; default: 30"
+    )
     tune.add_argument("--minutes", type=float, metavar="M", help="start no trial after this time")
     tune.add_argument("--apply", action="store_true", help="write the best trial to params.yaml")
     tune.add_argument("--scheduler", metavar="ADDRESS", help="run the trials on a Dask cluster")
@@ -73,9 +85,22 @@ def parser() -> argparse.ArgumentParser:
     promote.add_argument("--force", action="store_true", help="even if it does not")
 
     predict = command("predict", "score new rows", model)
-    predict.add_argument("rows", nargs="+", metavar="FILE", help="a file, - for standard input, or one row as COLUMN=VALUE ...")
-    predict.add_argument("-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output")
-    predict.add_argument("--keep", action="append", default=[], metavar="COLUMN", help="carry a column, such as an id, through; may be repeated")
+    predict.add_argument(
+        "rows",
+        nargs="+",
+        metavar="FILE",
+        help="a file, - for standard input, or one row as COLUMN=VALUE ...",
+    )
+    predict.add_argument(
+        "-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output"
+    )
+    predict.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="carry a column, such as an id, through; may be repeated",
+    )
 
     export = command("export", "write a model as a folder that works anywhere", model)
     export.add_argument("folder", type=Path, metavar="DIR")

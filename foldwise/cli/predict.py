@@ -110,8 +110,11 @@ def _write(table: pd.DataFrame, file: BinaryIO, header: bool) -> None:
         csv.writer(line, lineterminator="\n").writerow(map(defused, table.columns))
         file.write(line.getvalue().encode())
     columns = {
-        name: values.astype(np.float32) if name.startswith("probability_") and values.dtype == float
-        else values if values.dtype.kind in "iuf" else defused_column(values)
+        name: values.astype(np.float32)
+        if name.startswith("probability_") and values.dtype == float
+        else values
+        if values.dtype.kind in "iuf"
+        else defused_column(values)
         for name, values in table.items()
     }
     pyarrow.csv.write_csv(pa.table(columns), file, pyarrow.csv.WriteOptions(include_header=False))

@@ -59,7 +59,9 @@ def _require_free(port: int) -> None:
     try:
         socket.create_server((LOOPBACK, port)).close()
     except (OSError, OverflowError):
-        raise UserError(f"Port {port} is taken or not allowed. Choose another with --port.") from None
+        raise UserError(
+            f"Port {port} is taken or not allowed. Choose another with --port."
+        ) from None
 
 
 def _answers(port: int) -> bool:

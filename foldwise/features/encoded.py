@@ -47,7 +47,7 @@ class Encoded:
         """Each row has the rates that its own fold's member is validated with."""
         count = len(self.positions)
         rates = self.inputs.rates[self.folds[:count], np.arange(count)]
-        return Inputs(*(part[:count] for part in self.inputs[:3]), rates)
+        return Inputs(*(part[:count] for part in self.inputs))._replace(rates=rates)
 
     def training_rows(self, member: int) -> np.ndarray:
         return np.flatnonzero(self.trains & ((self.folds != member) | (self.fold_count == 1)))

@@ -95,7 +95,9 @@ class Encoder(Record):
         return Inputs(
             numbers=self.scaler.apply(unscaled),
             flags=np.column_stack(flags).view(np.uint8),
-            codes=(np.cumsum(sizes) - sizes + np.where(own_vector, codes, sizes - 1)).astype("int32"),
+            codes=(np.cumsum(sizes) - sizes + np.where(own_vector, codes, sizes - 1)).astype(
+                "int32"
+            ),
             rates=rates.apply(codes) if rates else np.zeros((len(rows), 0), np.float32),
         )
 

@@ -40,7 +40,8 @@ class Rates:
             return np.zeros((len(codes), 0), np.float32)
         keys = _keys(codes, self.pairs)
         found = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        return self.values[np.where(self.keys[found] == keys, found, -1)].reshape(len(codes), -1)
+        values = self.values[np.where(self.keys[found] == keys, found, -1)]
+        return values.reshape(len(codes), len(self.pairs) * self.values.shape[1])
 
     def write(self, path: Path) -> None:
         np.savez(path, pairs=self.pairs, keys=self.keys, values=self.values)

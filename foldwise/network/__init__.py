@@ -1,7 +1,16 @@
 """Layers, networks and the compiled loop. Only this package imports TensorFlow."""
 
 import os
+from importlib.metadata import version
 
 os.environ["KERAS_BACKEND"] = "tensorflow"  # whatever the user's keras.json says
 # XLA leaves AVX-512 unused unless asked; processors without it ignore this.
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")
+
+
+def tensorflow_version() -> str:
+    """Without importing it."""
+    try:
+        return version("tensorflow-cpu")
+    except ModuleNotFoundError:
+        return version("tensorflow")

@@ -42,14 +42,19 @@ def _straight_through(x: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
     return tf.stop_gradient(value) + (slope - tf.stop_gradient(slope))
 
 
-def dropout(x: tf.Tensor, rate: float, key: tf.Tensor | None) -> tf.Tensor:
+def setting(value: float) -> tf.Variable | None:
+    """None for 0. As a constant, each new value would mean compiling the loop again."""
+    return tf.Variable(value, dtype=tf.float32, trainable=False) if value else None
+
+
+def dropout(x: tf.Tensor, rate: tf.Variable | None, key: tf.Tensor | None) -> tf.Tensor:
     """The mask is a hash of position and `key`. XLA's random numbers would double a step's time."""
-    if key is None or not rate:
+    if key is None or rate is None:
         return x
     bits = tf.cast(tf.reshape(tf.range(x.shape.num_elements()), x.shape), tf.uint32)
     bits = (bits + key * tf.constant(0x61C88647, tf.uint32)) * tf.constant(0x9E3779B1, tf.uint32)
     bits = (bits ^ tf.bitwise.right_shift(bits, 15)) * tf.constant(0x85EBCA6B, tf.uint32)
-    return x * (tf.cast(bits > tf.constant(int(rate * 2**32), tf.uint32), x.dtype) / (1 - rate))
+    return x * (tf.cast(bits > tf.cast(rate * 2.0**32, tf.uint32), x.dtype) * (1 / (1 - rate)))
 
 
 class MemberLayer(keras.Layer):
@@ -66,7 +71,12 @@ class MemberLayer(keras.Layer):
 
 class Dense(MemberLayer):
     def __init__(
-        self, name: str, shape: tuple[int, int], blueprint: Blueprint, rng: np.random.Generator, gain: float = 1
+        self,
+        name: str,
+        shape: tuple[int, int],
+        blueprint: Blueprint,
+        rng: np.random.Generator,
+        gain: float = 1,
     ) -> None:
         super().__init__(name)
 
@@ -128,5 +138,7 @@ class Embeddings(MemberLayer):
     def call(self, codes: tf.Tensor) -> tf.Tensor:
         members, vectors, _ = self.vectors.shape
         table = tf.reshape(self.vectors, [-1, EMBEDDING_WIDTH])
-        found = tf.gather(table, codes + np.arange(members, dtype=np.int32)[:, None, None] * vectors)
+        found = tf.gather(
+            table, codes + np.arange(members, dtype=np.int32)[:, None, None] * vectors
+        )
         return tf.reshape(found, [members, -1, self.width])

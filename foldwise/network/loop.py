@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from foldwise.features.inputs import Inputs
 from foldwise.network.blueprint import Regimen
+from foldwise.network.layers import setting
 from foldwise.network.losses import row_losses, row_scores
 from foldwise.network.model import Network
 from foldwise.network.optimizers import make_optimizer
@@ -26,14 +27,18 @@ class Data(NamedTuple):
 
     @classmethod
     def of(cls, inputs: Inputs, y: np.ndarray, shift: np.ndarray) -> "Data":
-        return cls(Inputs(*map(tf.constant, inputs)), tf.constant(y), tf.constant(shift, tf.float32))
+        return cls(
+            Inputs(*map(tf.constant, inputs)), tf.constant(y), tf.constant(shift, tf.float32)
+        )
 
     def batch(self, rows: tf.Tensor) -> tuple[Inputs, tf.Tensor, tf.Tensor]:
         """Inputs, y and weights for `rows` [members, batch]. Padding has the weight 0."""
         real = tf.maximum(rows, 0)
-        *shared, rates = self.inputs
+        numbers, flags, codes, rates = self.inputs
         own = tf.gather(rates[: rows.shape[0]], real, batch_dims=1)
-        inputs = Inputs(*(tf.gather(part, real) for part in shared), own)
+        inputs = Inputs(
+            tf.gather(numbers, real), tf.gather(flags, real), tf.gather(codes, real), own
+        )
         return inputs, tf.gather(self.y, real), tf.cast(rows != PADDING, tf.float32)
 
 
@@ -58,9 +63,13 @@ class Loop:
     def __init__(
         self, network: Network, regimen: Regimen, data: Data, validation: list[np.ndarray]
     ) -> None:
-        self.network, self.regimen, self.data = network, regimen, data
+        self.network, self.data = network, data
         self.optimizer = make_optimizer(network, regimen)
         self.judged = Network(network.blueprint, regimen.seed) if regimen.patience else network
+        self._sparsity = setting(regimen.sparsity)
+        self._first_key = tf.Variable(
+            np.random.default_rng(regimen.seed).integers(2**32, dtype=np.uint32)
+        )
         most = max(map(len, validation))
         size = most and -(-most // -(-most // VALIDATION_BATCH))  # even batches waste no padding
         self._validation = tf.constant(batches(validation, size)) if most else None
@@ -82,9 +91,16 @@ class Loop:
         return Epoch({name: float(v) for name, v in scores.items()}, float(merit), outputs.numpy())
 
     def _epoch(
-        self, data: Data, rows: tf.Tensor, rates: tf.Tensor, averaging: tf.Tensor, validation: tf.Tensor | None
+        self,
+        data: Data,
+        rows: tf.Tensor,
+        rates: tf.Tensor,
+        averaging: tf.Tensor,
+        validation: tf.Tensor | None,
     ) -> tuple[dict[str, tf.Tensor], tf.Tensor, tf.Tensor]:
-        def step(i: tf.Tensor, sums: dict[str, tf.Tensor]) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        def step(
+            i: tf.Tensor, sums: dict[str, tf.Tensor]
+        ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
             return i + 1, tf.nest.map_structure(tf.add, sums, self._step(data, rows[i], rates[i]))
 
         names = ["loss"] if data.y.dtype.is_floating else ["loss", "accuracy"]
@@ -103,7 +119,7 @@ class Loop:
 
     def _step(self, data: Data, rows: tf.Tensor, rate: tf.Tensor) -> dict[str, tf.Tensor]:
         inputs, y, weights = data.batch(rows)
-        key = tf.cast(self.optimizer.iterations, tf.uint32) + np.uint32(self.regimen.seed * 7919 % 2**32)
+        key = tf.cast(self.optimizer.iterations, tf.uint32) + self._first_key
         with tf.GradientTape() as tape:
             outputs = self.network(inputs, key=key)
             losses = row_losses(outputs, y)
@@ -113,8 +129,8 @@ class Loop:
         gradients = [tf.convert_to_tensor(g) for g in tape.gradient(loss, variables)]
         self.optimizer.learning_rate = rate
         self.optimizer.apply(gradients, variables)
-        if self.regimen.sparsity:
-            self.network.shrink_inputs(rate * self.regimen.sparsity)
+        if self._sparsity is not None:
+            self.network.shrink_inputs(rate * self._sparsity)
         return {k: tf.reduce_sum(v * weights) for k, v in row_scores(outputs, y, losses).items()}
 
     def _validate(
@@ -124,14 +140,18 @@ class Loop:
         by_batch = tf.map_fn(
             lambda batch: self.judged(data.batch(batch)[0]), rows, fn_output_signature=tf.float32
         )
-        outputs = tf.reshape(tf.transpose(by_batch, [1, 0, 2, 3]), [members, -1, data.shift.shape[0]])
+        outputs = tf.reshape(
+            tf.transpose(by_batch, [1, 0, 2, 3]), [members, -1, data.shift.shape[0]]
+        )
         _, y, weights = data.batch(tf.reshape(tf.transpose(rows, [1, 0, 2]), [members, -1]))
         weights /= tf.reduce_sum(weights)
 
         fair = outputs - data.shift
         scores = row_scores(fair, y, row_losses(fair, y))
         prior = np.array(self.network.blueprint.prior, np.float32) - data.shift
-        confidences = np.float32([1] if y.dtype.is_floating else CONFIDENCES)[:, None, None, None]
+        confidences = np.array([1] if y.dtype.is_floating else CONFIDENCES, np.float32)[
+            :, None, None, None
+        ]
         losses = row_losses(prior + confidences * (fair - prior), y)
         merit = tf.reduce_min(tf.reduce_sum(losses * weights, [1, 2]))
         return {f"cv_{k}": tf.reduce_sum(v * weights) for k, v in scores.items()}, merit, outputs

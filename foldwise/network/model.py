@@ -9,7 +9,7 @@ import tensorflow as tf
 from foldwise.features.inputs import Inputs
 from foldwise.network.blueprint import Blueprint
 from foldwise.network.convolution import Convolutions
-from foldwise.network.layers import Bins, Dense, Embeddings, Waves, activation, dropout
+from foldwise.network.layers import Bins, Dense, Embeddings, Waves, activation, dropout, setting
 
 GATE_SPEED = 6.0  # each input's scale learns this much faster than the weights
 OUTPUT_GAIN = 0.1  # a small last layer leaves the first predictions to the prior
@@ -25,10 +25,12 @@ class Network(keras.Model):
         super().__init__(name=blueprint.kind, autocast=False)
         self.blueprint = blueprint
         rng = np.random.default_rng([seed, *blueprint.kind.encode()])
-        numbers, flags, codes, rates = blueprint.widths
+        numbers, flags, _, rates = blueprint.widths
         plain = blueprint.kind == "plain"
 
-        self.convolutions = Convolutions(blueprint, rng) if blueprint.kind == "convolution" else None
+        self.convolutions = (
+            Convolutions(blueprint, rng) if blueprint.kind == "convolution" else None
+        )
         self.bins = Bins(blueprint) if blueprint.bin_centres else None
         self.waves = Waves(blueprint, rng) if blueprint.waves else None
         self.embeddings = Embeddings(blueprint, rng) if blueprint.vectors else None
@@ -36,23 +38,36 @@ class Network(keras.Model):
         width += sum(part.width for part in (self.bins, self.waves, self.embeddings) if part)
 
         gated = not plain and not self.convolutions
-        self.gates = keras.Variable(tf.zeros([blueprint.members, width, 1]), name="gates") if gated else None
+        self.gates = (
+            keras.Variable(tf.zeros([blueprint.members, width, 1]), name="gates") if gated else None
+        )
         widths = [width, *blueprint.hidden]
         self.stack = [
-            *(Dense(f"hidden_{i}", shape, blueprint, rng) for i, shape in enumerate(pairwise(widths), 1)),
-            Dense("output", (widths[-1], blueprint.outputs), blueprint, rng, 1 if plain else OUTPUT_GAIN),
+            *(
+                Dense(f"hidden_{i}", shape, blueprint, rng)
+                for i, shape in enumerate(pairwise(widths), 1)
+            ),
+            Dense(
+                "output",
+                (widths[-1], blueprint.outputs),
+                blueprint,
+                rng,
+                1 if plain else OUTPUT_GAIN,
+            ),
         ]
+        self._dropout = setting(blueprint.dropout)
+        self._input_dropout = setting(blueprint.input_dropout)
         self.built = True
 
     def call(self, inputs: Inputs, key: tf.Tensor | None = None) -> tf.Tensor:
         """`key` is given in training only: a uint32 that decides what dropout drops."""
         blueprint = self.blueprint
         keys = [None if key is None else key * 64 + i for i in range(len(self.stack))]
-        x = dropout(self._features(inputs), blueprint.input_dropout, keys[0])
+        x = dropout(self._features(inputs), self._input_dropout, keys[0])
         gates = None if self.gates is None else 1 + GATE_SPEED * self.gates
         x = self.stack[0](x, kernel_scale=gates)
         for name, layer, own in zip(blueprint.activations, self.stack[1:], keys[1:], strict=True):
-            x = layer(dropout(activation(name)(x), blueprint.dropout, own))
+            x = layer(dropout(activation(name)(x), self._dropout, own))
         return x + np.array(blueprint.prior, np.float32)
 
     def _features(self, inputs: Inputs) -> tf.Tensor:

@@ -4,6 +4,7 @@ import keras
 import tensorflow as tf
 
 from foldwise.network.blueprint import Regimen
+from foldwise.network.layers import setting
 from foldwise.network.model import Network
 
 STOCK = {
@@ -19,7 +20,9 @@ class MemberMuon(keras.optimizers.Muon):
     Keras's own takes only variables of two axes for matrices.
     """
 
-    def __init__(self, matrices: list[keras.Variable], learning_rate: float, decay: float | None) -> None:
+    def __init__(
+        self, matrices: list[keras.Variable], learning_rate: float, decay: tf.Variable | None
+    ) -> None:
         super().__init__(
             learning_rate,
             adam_beta_2=0.95,
@@ -39,7 +42,7 @@ class MemberMuon(keras.optimizers.Muon):
 
 
 def make_optimizer(network: Network, regimen: Regimen) -> keras.Optimizer:
-    weights, decay = network.trainable_variables, regimen.weight_decay or None
+    weights, decay = network.trainable_variables, setting(regimen.weight_decay)
     if regimen.optimizer == "muon":
         last = network.stack[-1].kernel
         hidden = [w for w in weights if w.name == "kernel" and w is not last]

@@ -117,7 +117,11 @@ def _explain(error: ValidationError) -> str:
     for problem in error.errors():
         place = [str(part) for part in problem["loc"]]
         rule = problem["msg"].removeprefix("Input should be ").removeprefix("Value error, ")
-        rule = rule.replace("a valid tuple", "a list").replace("a valid ", "a ")
+        rule = (
+            rule.replace("a valid tuple", "a list")
+            .replace("a valid integer", "an integer")
+            .replace("a valid ", "a ")
+        )
         name = ".".join(place[:2]) or "params.yaml"
         if problem["type"] == "extra_forbidden":
             name = ".".join(place)
@@ -137,4 +141,6 @@ def _nearest(name: str, known: Mapping[str, Any]) -> str:
     if "." not in name:
         return did_you_mean(name, {key.partition(".")[0] for key in known})
     same_key = [key for key in known if key.partition(".")[2] == name.partition(".")[2]]
-    return did_you_mean(name, same_key or known) if name.count(".") == 1 else ""
+    if same_key:
+        return f' Did you mean "{same_key[0]}"?'
+    return did_you_mean(name, known) if name.count(".") == 1 else ""

@@ -4,7 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from foldwise.errors import did_you_mean
 from foldwise.params.section import Section
+from foldwise.params.training import ModelParams, TrainParams
 
 
 class Span(Section):
@@ -32,5 +34,18 @@ class TuneParams(Section):
     train: dict[str, Span | Choices] = {
         "learning_rate": Span(low=0.003, high=0.06, log=True),
         "weight_decay": Span(low=0.01, high=1.0, log=True),
-        "sparsity": Span(low=0.0, high=0.2),
+        "sparsity": Span(low=0.0, high=0.1),
     }
+
+    @property
+    def space(self) -> dict[str, Span | Choices]:
+        """By full name, such as `train.learning_rate`."""
+        return {f"{section}.{key}": v for section, keys in self for key, v in keys.items()}
+
+    @model_validator(mode="after")
+    def _keys_exist(self) -> Self:
+        for name, section in (("model", ModelParams), ("train", TrainParams)):
+            for key in getattr(self, name).keys() - section.model_fields.keys():
+                hint = did_you_mean(key, section.model_fields)
+                raise ValueError(f"{name}.{key} is not a parameter.{hint}")
+        return self

@@ -1,5 +1,6 @@
 """git and DVC, and the files that every project is made from."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +21,8 @@ def dvc(*arguments: str) -> str:
 
 
 def _run(*command: str) -> str:
-    done = subprocess.run(command, capture_output=True, text=True)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])  # for `python`
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path})
     if done.returncode:
-        raise UserError(f"`{' '.join(command)}` failed: {done.stderr.strip()}")
+        raise UserError(done.stderr.strip().removeprefix("error: "))
     return done.stdout

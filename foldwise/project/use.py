@@ -39,7 +39,9 @@ class Choice:
 
     def __post_init__(self) -> None:
         if self.example and (self.target or self.test):
-            raise UserError("An example has its own target and test rows. Drop --target and --test.")
+            raise UserError(
+                "An example has its own target and test rows. Drop --target and --test."
+            )
         if not self.example and not (self.data and self.target):
             raise UserError("Give --data FILE and --target COLUMN, or --example NAME.")
         if self.tutorial and not self.example:
@@ -71,7 +73,9 @@ def _bring_own(choice: Choice) -> dict[str, Any]:
     data, test = paths.RAW / choice.data.name, None
     _bring(choice.data, data)
     if choice.test:
-        test = paths.RAW / (f"test_{data.name}" if choice.test.name == data.name else choice.test.name)
+        test = paths.RAW / (
+            f"test_{data.name}" if choice.test.name == data.name else choice.test.name
+        )
         _bring(choice.test, test)
     return {
         "data.path": data.as_posix(),

@@ -16,8 +16,8 @@ from foldwise.paths import replacing
 from foldwise.reports.charts import PART_NAMES, residuals
 from foldwise.scoring.metrics import confusion, ratio
 from foldwise.scoring.outcome import Curve
-from foldwise.spreadsheets import defused
 from foldwise.scoring.task import Classification
+from foldwise.spreadsheets import defused
 
 STYLE = {"font.size": 24, "axes.titlesize": 26, "text.parse_math": False}
 MOST_ANNOTATED = 6  # classes; the numbers of more could not be read in a thumbnail
@@ -26,35 +26,33 @@ LONGEST_LABEL = 8
 
 
 def write_plots(evaluation: Evaluation, curves: list[Curve], folder: Path) -> None:
-    _write_learning(curves, folder / "learning.csv")
-    task = evaluation.task
+    _write_learning(max(curves, key=lambda curve: curve.weight), folder / "learning.csv")
+    task, images = evaluation.task, folder / "images"
     with style.context(["default", STYLE]):  # whatever the user's matplotlibrc says
         for part, scored in evaluation.scored.items():
             title = PART_NAMES[part]
             if not isinstance(task, Classification):
-                _draw_residuals(*residuals(scored), title, folder / f"residuals_{part}.png")
+                _draw_residuals(*residuals(scored), title, images / f"residuals_{part}.png")
                 continue
             labels = task.labels
             counts = confusion(scored.y, task.decide(scored.predictions), len(labels))
             rows = [[label, *row] for label, row in zip(labels, counts.tolist(), strict=True)]
             _write_csv([["actual", *labels], *rows], folder / f"confusion_{part}.csv")
-            _draw_confusion(counts, labels, title, folder / f"confusion_{part}.png")
+            _draw_confusion(counts, labels, title, images / f"confusion_{part}.png")
             if part == "test":
                 shares = ratio(counts, counts.sum(axis=1, keepdims=True))
                 _draw_confusion(
-                    shares, labels, "Test, shares", folder / "confusion_test_shares.png"
+                    shares, labels, "Test, shares", images / "confusion_test_shares.png"
                 )
 
 
-def _write_learning(curves: list[Curve], path: Path) -> None:
-    """Both losses always have a column, because dvc.yaml names them."""
-    logged = (name for curve in curves for name in curve.values)
-    names = list(dict.fromkeys(["train_loss", "cv_loss", *logged]))
+def _write_learning(curve: Curve, path: Path) -> None:
+    """The weightiest network's. Both losses always have a column, because dvc.yaml names them."""
+    names = list(dict.fromkeys(["train_loss", "cv_loss", *curve.values]))
     rows: list[list[object]] = [["network", "epoch", *names]]
-    for curve in curves:
-        for epoch, values in enumerate(zip(*curve.values.values(), strict=True), start=1):
-            known = dict(zip(curve.values, (float(f"{v:.6g}") for v in values), strict=True))
-            rows.append([curve.network, epoch, *(known.get(name, "") for name in names)])
+    for epoch, values in enumerate(zip(*curve.values.values(), strict=True), start=1):
+        known = dict(zip(curve.values, (float(f"{v:.6g}") for v in values), strict=True))
+        rows.append([curve.network, epoch, *(known.get(name, "") for name in names)])
     _write_csv(rows, path)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.errors import UserError
+from foldwise.memory import require_memory
 from foldwise.params.preparation import AugmentParams
 from foldwise.sampling.added import Augmented
 from foldwise.sampling.places import Split
@@ -37,6 +38,9 @@ def augment_rows(dataset: Dataset, split: Split, params: AugmentParams) -> Augme
     schema = dataset.schema
     _require_fit(schema, params.method)
     inputs = dataset.table[[column.name for column in schema.inputs]]
+    if params.method not in ("none", "undersample"):
+        size = 2 * _most_added(dataset, params) * inputs.memory_usage().sum() / len(inputs)
+        require_memory(size, "Augmenting", "Lower augment.ratio.")
     added: list[Rows] = [(inputs.iloc[:0], dataset.y[:0])]
     folds, resting = [split.folds[:0]], [split.training[:0]]
     for number in range(split.folds.max() + 1 if params.method != "none" else 0):
@@ -66,6 +70,13 @@ def _require_fit(schema: Schema, method: str) -> None:
     else:
         return
     raise UserError(f'augment.method "{method}" needs {need}. Choose another, or none.')
+
+
+def _most_added(dataset: Dataset, params: AugmentParams) -> float:
+    if params.method in ("noise", "shift"):
+        return params.ratio * len(dataset.y)
+    counts = np.bincount(dataset.y)
+    return np.maximum(params.ratio * counts.max() - counts, 0).sum()
 
 
 def _shortfalls(fold: Fold) -> dict[int, int]:
@@ -129,7 +140,8 @@ def _smote_class(fold: Fold, label: int, count: int) -> pd.DataFrame:
         made[name] = own[name].drop_duplicates().array[new[:, i].astype(int)]
     rows = pd.DataFrame(made)[own.columns]
     # Keep blanks as common as they are in the class, or their absence would give it away.
-    rows[numbers] = rows[numbers].mask(values.isna().to_numpy()[fold.rng.choice(len(own), count)])
+    blanks = values.isna().to_numpy(bool)[fold.rng.choice(len(own), count)]
+    rows[numbers] = rows[numbers].mask(blanks)
     return rows
 
 
@@ -143,7 +155,9 @@ def _noise(fold: Fold) -> Rows:
     copies = fold.inputs.iloc[rows].reset_index(drop=True)
     spread = fold.inputs[fold.numbers].std().fillna(0).to_numpy() * fold.params.strength
     noisy = copies[fold.numbers] + fold.rng.standard_normal((len(rows), len(spread))) * spread
-    return pd.concat([copies.drop(columns=fold.numbers), noisy], axis=1)[copies.columns], fold.y[rows]
+    return pd.concat([copies.drop(columns=fold.numbers), noisy], axis=1)[copies.columns], fold.y[
+        rows
+    ]
 
 
 def _shift(fold: Fold) -> Rows:
@@ -161,7 +175,9 @@ def _shift(fold: Fold) -> Rows:
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         offset = middle - turn @ middle + shift
         for c in range(image.shape[-1]):
-            affine_transform(image[..., c], turn, offset, output=out[..., c], order=1, mode="nearest")
+            affine_transform(
+                image[..., c], turn, offset, output=out[..., c], order=1, mode="nearest"
+            )
     return pd.DataFrame(moved.reshape(len(rows), -1), columns=fold.inputs.columns), fold.y[rows]
 
 

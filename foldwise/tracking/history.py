@@ -42,7 +42,9 @@ class History:
         if name not in experiments:
             raise UserError(f'There is no experiment "{name}".{did_you_mean(name, experiments)}')
         end_dead_runs(client, list(experiments.values()))
-        runs = client.search_runs([experiments[name]], f"tags.`{TRAINING}` LIKE '%'", max_results=50_000)
+        runs = client.search_runs(
+            [experiments[name]], f"tags.`{TRAINING}` LIKE '%'", max_results=50_000
+        )
         return cls(client, name, experiments[name], list(runs))
 
     def find(self, reference: str) -> Run:
@@ -68,7 +70,7 @@ class History:
         name = plain_name(self.name)
         for model in self.client.search_registered_models(f"name = '{name}'"):
             if version := self.client.get_registered_model(model.name).aliases.get(alias):
-                return self.client.get_run(self.client.get_model_version(name, version).run_id)
+                return self.client.get_run(str(self.client.get_model_version(name, version).run_id))
         return None
 
     def register(self, run: Run, alias: str) -> str:

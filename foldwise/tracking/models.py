@@ -8,6 +8,7 @@ import mlflow
 from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
+from foldwise.network import tensorflow_version
 from foldwise.tables import schema as tables
 
 PACKAGE = Path(__file__).parents[1]
@@ -51,10 +52,7 @@ def _signature(schema: tables.Schema) -> ModelSignature:
 
 
 def _requirements() -> list[str]:
-    try:
-        tensorflow = version("tensorflow-cpu")
-    except ModuleNotFoundError:
-        tensorflow = version("tensorflow")
+    tensorflow = tensorflow_version()
     return [
         *(f"{name}=={version(name)}" for name in LIBRARIES),
         f"tensorflow-cpu=={tensorflow}; {X86}",

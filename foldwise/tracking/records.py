@@ -43,7 +43,7 @@ def log_evaluation(client: MlflowClient, run_id: str) -> None:
         client.log_artifact(run_id, str(path))
     client.log_artifacts(run_id, str(paths.PLOTS), "plots")
     if EVALUATED not in client.get_run(run_id).data.tags:
-        for path in sorted(paths.PLOTS.glob("*.png")):  # these line up across runs in the UI
+        for path in sorted(paths.PLOTS.glob("images/*.png")):  # these line up across runs in the UI
             client.log_image(run_id, Image.open(path), key=path.stem, step=0, synchronous=True)
     client.set_tag(run_id, EVALUATED, "true")
 

@@ -27,6 +27,7 @@ EVALUATED = "foldwise.evaluated"
 HOST = "foldwise.host"
 PROCESS = "foldwise.process"
 PARENT = "mlflow.parentRunId"
+NOTE = "mlflow.note.content"
 
 LONGEST_NAME = 80
 
@@ -40,15 +41,16 @@ def start_run(
 ) -> str:
     """A new run in the data's experiment. Do its work inside `working_on`."""
     experiment = experiment_id(client, source.name)
-    if tags is None:
-        end_dead_runs(client, [experiment])
+    end_dead_runs(client, [experiment])
     facts = {WRITTEN: json.dumps(written), DIGEST: source.digest, "mlflow.user": getpass.getuser()}
     if commit := _git_commit():
         facts["mlflow.source.git.commit"] = commit
     if dvc_name := os.environ.get("DVC_EXP_NAME"):
         facts["dvc.experiment"] = dvc_name
     name = name or _name(client, experiment, written, source.digest)
-    return client.create_run(experiment, run_name=name, tags=facts | _owner() | dict(tags or {})).info.run_id
+    return client.create_run(
+        experiment, run_name=name, tags=facts | _owner() | dict(tags or {})
+    ).info.run_id
 
 
 @contextmanager
@@ -64,7 +66,7 @@ def working_on(client: MlflowClient, run_id: str) -> Iterator[None]:
         interrupted = isinstance(error, KeyboardInterrupt)
         with suppress(Exception):  # a store that is full or gone must not hide the first cause
             client.set_terminated(run_id, "KILLED" if interrupted else "FAILED")
-            client.set_tag(run_id, "mlflow.note.content", str(error)[:1000] or "Interrupted.")
+            client.set_tag(run_id, NOTE, str(error)[:1000] or "Interrupted.")
         raise
     client.set_terminated(run_id)
 

@@ -73,10 +73,13 @@ class Checkpoint:
 
 def digest_of(encoded: Encoded) -> str:
     """Of the training data, and of the code that trains on it."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(code_digest().encode())
     for array in (*encoded.inputs, encoded.y, encoded.folds, encoded.trains):
         digest.update(np.ascontiguousarray(array).ravel().data)
-    package = Path(__file__).parents[1]
-    for path in sorted([*package.glob("network/*.py"), *package.glob("training/*.py")]):
-        digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+def code_digest() -> str:
+    package = Path(__file__).parents[1]
+    files = sorted([*package.glob("network/*.py"), *package.glob("training/*.py")])
+    return hashlib.sha256("".join(path.read_text("utf-8") for path in files).encode()).hexdigest()

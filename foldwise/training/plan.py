@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -97,7 +98,9 @@ def _blueprint(
         bin_centres=bin_centres(sample, edges),
         waves=min(WAVES, each) if kind == "periodic" and numbers.shape[1] else 0,
         hidden=hidden,
-        activations=[activation] * len(hidden) if isinstance(activation, str) else activation[: len(hidden)],
+        activations=[activation] * len(hidden)
+        if isinstance(activation, str)
+        else activation[: len(hidden)],
         dropout=dropout,
         input_dropout=dropout if classes and kind in ("bins", "periodic") else 0,
         outputs=outputs,
@@ -115,9 +118,13 @@ def _regimen(kind: NetworkKind, rows: int, encoded: Encoded, params: TrainParams
         "epochs": min(100, max(2, round(pace / math.sqrt(rows)))),  # steps grow as the root of rows
         # An additive network's weights are its curves, which more rows pin down without help.
         "weight_decay": 0.02 if kind == "additive" else 0.15,
-        "sparsity": {"bins": 0.05, "periodic": 0.05, "additive": min(0.15, 300 / rows)}.get(kind, 0),
+        "sparsity": {"bins": 0.05, "periodic": 0.05, "additive": min(0.15, 300 / rows)}.get(
+            kind, 0
+        ),
     }
-    values = {key: auto.get(key, value) if value == "auto" else value for key, value in params}
+    values: dict[str, Any] = {
+        key: auto.get(key, value) if value == "auto" else value for key, value in params
+    }
     batch = values["batch_size"]
     values["batch_size"] = rows if batch == "all" else min(batch, rows)
 

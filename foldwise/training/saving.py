@@ -33,7 +33,8 @@ def save_training(trained: Trained, encoded: Encoded, source: Source, params: Pa
         source=source,
         task=task,
         written=written,
-        resolved=written | {k: v for k, v in _became(trained, encoded).items() if written[k] == "auto"},
+        resolved=written
+        | {k: v for k, v in _became(trained, encoded).items() if written[k] == "auto"},
         curves=trained.curves,
         cv_metrics=task.metrics(cv.y, cv.predictions) if cv else {},
         summary="\n\n".join(network.description() for network in trained.ensemble.networks),
@@ -56,11 +57,16 @@ def _became(trained: Trained, encoded: Encoded) -> dict[str, Any]:
         "data.task": schema.task,
         "data.header": schema.header,
         "data.decimal": " and ".join(sorted(marks)) or "unused",
-        "data.dates": " and ".join(sorted("day_first" if o else "month_first" for o in orders)) or "unused",
+        "data.dates": " and ".join(sorted("day_first" if o else "month_first" for o in orders))
+        or "unused",
         "encode.numbers": encoded.encoder.scaler.scaling,
         "encode.categories": dict(methods) or "unused",
         "model.networks": [plan.blueprint.kind for plan in trained.plans],
-        "model.output": "softmax" if first.outputs > 1 else "sigmoid" if schema.labels else "linear",
+        "model.output": "softmax"
+        if first.outputs > 1
+        else "sigmoid"
+        if schema.labels
+        else "linear",
         **{f"model.{key}": per_network("blueprint", key) for key in ("hidden", "dropout")},
         **{f"train.{key}": per_network("regimen", key) for key in Regimen.model_fields},
         "decision.positive": "unused" if positive is None else schema.labels[positive],

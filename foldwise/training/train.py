@@ -87,7 +87,9 @@ def _side_by_side(
 ) -> list[Fitted]:
     """A thread for each network. If one fails, the others stop at the end of their epoch."""
     digest = digest_of(encoded) if folder else ""
-    checkpoints = [folder and Checkpoint(folder, plans, p.blueprint.kind, digest) for p in plans]
+    checkpoints = [
+        Checkpoint(folder, plans, p.blueprint.kind, digest) if folder else None for p in plans
+    ]
     stop = threading.Event()
 
     def observe_or_stop(network: str, done: float, loss: float) -> None:

@@ -20,7 +20,7 @@ CURVE = Curve(
 def written(run, folder, curves=(CURVE,), text="text"):
     write_run_report(run, list(curves), {text: text}, text, [text], folder / "report.html")
     write_plots(run, list(curves), folder)
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.rglob("*.*")}
 
 
 def rows_of(path):

@@ -1,0 +1,158 @@
+import numpy as np
+import pandas as pd
+import pytest
+from samples import customers, prepared
+
+from benchmarks.harness import Prepared
+from foldwise.errors import UserError
+from foldwise.training import checkpoint
+
+PLAIN = {"model.networks": ["plain"], "train.optimizer": "adam", "model.dropout": 0.0}
+
+
+@pytest.fixture(scope="module")
+def ready():
+    return prepared(customers(), {"train.epochs": 12})
+
+
+@pytest.fixture(scope="module")
+def usual(ready):
+    return ready.train()
+
+
+@pytest.mark.parametrize(("hidden", "low", "high"), [([], 0, 0.85), ([16], 1, 1)])
+def test_xor_needs_a_hidden_layer(hidden, low, high):
+    a, b = (
+        np.random.default_rng(0).permutation(np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (100, 1))).T
+    )
+    table = pd.DataFrame({"a": a, "b": b, "y": a ^ b})
+    ready = prepared(
+        table,
+        PLAIN
+        | {
+            "model.hidden": hidden,
+            "train.epochs": 300,
+            "train.weight_decay": 0.0,
+            "train.patience": None,
+        },
+    )
+    accuracy = ready.test_metrics(ready.train())["accuracy"]
+    assert low <= accuracy <= high
+
+
+def test_the_same_seed_gives_the_same_model(ready, usual):
+    np.testing.assert_array_equal(ready.train().cv.predictions, usual.cv.predictions)
+
+
+@pytest.mark.parametrize(
+    "change",
+    {
+        "model.networks": ["periodic"],
+        "model.ensemble": False,
+        "model.hidden": [],
+        "model.activation": "sign",
+        "model.output": "softmax",
+        "model.dropout": 0.4,
+        "model.initializer": "he_normal",
+        "model.bias_initializer": "random_uniform",
+        "train.optimizer": "rmsprop",
+        "train.learning_rate": 0.001,
+        "train.schedule": "constant",
+        "train.weight_decay": 0.0,
+        "train.sparsity": 0.0,
+        "train.batch_size": 1,
+        "train.epochs": 3,
+        "train.patience": None,
+        "train.seed": 1,
+        "decision.calibrate": False,
+    }.items(),
+    ids=lambda change: change[0],
+)
+def test_every_key_changes_the_predictions(ready, usual, change):
+    predictions = ready.train(dict([change])).cv.predictions
+    assert np.isfinite(predictions).all()
+    assert not np.array_equal(predictions, usual.cv.predictions)
+
+
+def test_every_activation_trains(ready):
+    names = ["silu", "elu", "selu", "tanh", "sigmoid", "linear", "step", "softmax"]
+    changes = PLAIN | {
+        "model.hidden": [8] * 8,
+        "model.activation": names,
+        "train.batch_size": "all",
+    }
+    losses = ready.train(changes).curves[0].values["train_loss"]
+    assert losses[-1] < losses[0]
+
+
+def test_patience_above_the_epochs_still_keeps_the_best_weights(ready):
+    overfitting = {"model.hidden": [256], "train.epochs": 60, "train.weight_decay": 0.0}
+    trained = ready.train(
+        PLAIN | overfitting | {"train.patience": 999, "decision.calibrate": False}
+    )
+    curve, cv = trained.curves[0], trained.cv
+    assert curve.kept_epoch < len(curve.values["cv_loss"]) == 60
+    kept_loss = curve.values["cv_loss"][curve.kept_epoch - 1]
+    assert trained.task.loss(cv.y, cv.predictions) == pytest.approx(kept_loss, rel=1e-4)
+    assert kept_loss < curve.values["cv_loss"][-1]
+    rows = ready.encoded.validation_rows(0)  # the network itself, not only the record of it
+    inputs = ready.encoded.original_inputs
+    logits = trained.ensemble.networks[0](type(inputs)(*(np.stack([p[rows]] * 5) for p in inputs)))
+    np.testing.assert_allclose(
+        1 / (1 + np.exp(-logits[0, :, 0])), cv.predictions[: len(rows), 1], atol=1e-5
+    )
+
+
+def test_a_loss_that_runs_away_stops_with_the_cause(ready):
+    with pytest.raises(UserError, match=r"diverged.*train\.learning_rate"):
+        ready.train(PLAIN | {"train.optimizer": "sgd", "train.learning_rate": 1e20})
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"augment.method": "undersample"},
+        {"augment.method": "oversample"},
+        {"augment.method": "oversample", "split.folds": 1},
+    ],
+)
+def test_probabilities_stay_right_when_classes_are_resampled(changes):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=6000)
+    table = pd.DataFrame({"x": x, "y": (rng.random(6000) < 1 / (1 + np.exp(2.5 - x))).astype(int)})
+    ready = prepared(table, changes | {"train.epochs": 15})
+    assert ready.test_metrics(ready.train())["calibration_error"] < 0.035
+
+
+def test_a_stopped_training_resumes_to_the_very_same_model(
+    ready, usual, tmp_path, monkeypatch, capsys
+):
+    def stop_halfway(network, done, loss):
+        if done >= 0.5:
+            raise InterruptedError
+
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN", 0)
+    with pytest.raises(InterruptedError):
+        ready.train(observe=stop_halfway, checkpoints=tmp_path)
+    resumed = ready.train(checkpoints=tmp_path)
+    assert "after epoch 6" in capsys.readouterr().out
+    np.testing.assert_array_equal(resumed.cv.predictions, usual.cv.predictions)
+    assert resumed.curves == usual.curves
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_job_that_cannot_fit_is_refused_with_its_estimate(ready):
+    with pytest.raises(UserError, match=r"needs about [\d,.]+ GiB.*model\.hidden"):
+        ready.train({"model.hidden": [10**6, 10**6]})
+
+
+def test_images_get_a_convolution_that_finds_a_shape_anywhere(tmp_path):
+    rng = np.random.default_rng(0)
+    images, y = rng.integers(0, 60, (500, 13, 15, 3), np.uint8), np.arange(500) % 2
+    for image, upright, (i, j) in zip(images, y, rng.integers(0, 8, (500, 2)), strict=True):
+        image[i : i + (4 if upright else 1), j : j + (1 if upright else 4)] = 255
+    np.savez(tmp_path / "bars.npz", x=images, y=y)
+    ready = Prepared.of({"data.path": str(tmp_path / "bars.npz"), "data.target": "label"})
+    trained = ready.train()
+    assert trained.curves[0].network == "convolution"
+    assert ready.test_metrics(trained)["accuracy"] > 0.9

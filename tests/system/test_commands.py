@@ -1,0 +1,107 @@
+import io
+import json
+
+import pandas as pd
+from samples import customers
+
+
+def test_compare_ranks_out_of_fold_and_promote_heeds_its_verdict(twice):
+    best, worse = json.loads(twice.run("foldwise compare --json"))["runs"]
+    assert (best["name"], worse["params"]) == ("start", {"train.learning_rate": 1e-5})
+    assert worse["against_first"]["verdict"] == "worse"
+    assert '"start" is better than' in twice.run("foldwise compare start latest")
+    assert 'Did you mean "start"' in twice.run("foldwise compare strat latest", ok=False)
+
+    assert "now the champion" in twice.run("foldwise promote")
+    assert "is better than the champion" in twice.run("foldwise promote start")
+    assert "The champion stays" in twice.run("foldwise promote latest", ok=False)
+    assert (
+        twice.client().get_model_version_by_alias("customers", "champion").run_id == best["run_id"]
+    )
+    twice.run("foldwise promote latest --force")
+    assert (
+        twice.client().get_model_version_by_alias("customers", "champion").run_id == worse["run_id"]
+    )
+
+
+def test_runs_on_other_rows_are_not_passed_off_as_paired(trained):
+    trained.repro({"split.seed": 1})
+    assert "not paired" in trained.run("foldwise compare")
+    assert "different rows" in trained.run("foldwise compare start latest", ok=False)
+
+
+def test_predict_carries_ids_as_text_scores_the_rows_and_says_what_is_new(trained):
+    rows = customers(40, seed=1).assign(
+        id=["=1+1", *(f"00{n}" for n in range(39))], **{"<b>plan": "gold"}
+    )
+    rows.to_csv(trained / "new.csv", sep=";", decimal=",", index=False)
+    output = trained.run("foldwise predict new.csv --keep id -o out.csv")
+    assert "gold" in output and "Scores on 40 rows: accuracy" in output
+    answers = pd.read_csv(trained / "out.csv", dtype={"id": str})
+    assert list(answers) == ["id", "prediction", "probability_<=50K", "probability_>50K"]
+    assert answers["id"][:2].tolist() == ["'=1+1", "000"]
+
+    piped = trained.run("foldwise predict - 2>/dev/null", stdin=rows.to_csv(index=False))
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(piped)), answers.drop(columns="id"))
+    typed = " ".join(f"'{name}={'' if pd.isna(v) else v}'" for name, v in rows.iloc[0].items())
+    one = pd.read_csv(io.StringIO(trained.run(f"foldwise predict {typed} 2>/dev/null")))
+    pd.testing.assert_frame_equal(one, answers.drop(columns="id")[:1], atol=1e-5)
+
+
+def test_a_bad_row_late_in_a_large_file_leaves_the_old_output(trained):
+    rows = pd.concat([customers()] * 400, ignore_index=True).astype({"cost (€)": object})
+    rows.loc[159_000, "cost (€)"] = "lots"
+    rows.to_csv(trained / "new.csv", index=False)
+    (trained / "out.csv").write_text("old")
+    output = trained.run("foldwise predict new.csv -o out.csv", ok=False)
+    assert "159,002" in output.replace("159002", "159,002") and "lots" in output
+    assert [path.read_text() for path in trained.folder.glob("*out.csv")] == ["old"]
+    assert "overwrite" in trained.run("foldwise predict new.csv -o new.csv", ok=False)
+
+
+def test_init_and_use_lose_nothing(fresh, outside):
+    assert "not an empty folder" in outside.run("foldwise init 'my project'", ok=False)
+    assert "no file" in outside.run("foldwise init new --data gone.csv --target y", ok=False)
+    assert not (outside / "new").exists()
+    (fresh / "data/raw/mine.csv").write_text("the only copy")
+    customers().to_csv(outside / "mine.csv", index=False)
+    assert "no saved version" in fresh.run(
+        "foldwise use --data ../mine.csv --target income", ok=False
+    )
+    assert (fresh / "data/raw/mine.csv").read_text() == "the only copy"
+
+    assert "model.hidden: [16] -> [8, 10]" in fresh.run("foldwise use --example pima --tutorial")
+    fresh.repro()
+    assert set(fresh.metrics) == {"test"}
+    assert "model.ensemble: false -> true" in fresh.run("foldwise use --example pima")
+
+
+def test_a_kept_suite_holds_next_months_file(trained, outside):
+    trained.run("foldwise expect")
+    rows = customers(seed=1)
+    rows.assign(**{"cost (€)": rows["cost (€)"] * 100}).to_csv(
+        outside / "customers.csv", index=False
+    )
+    trained.run("foldwise use --data ../customers.csv --target income")
+    assert "cost (€)" in trained.run("dvc repro", ok=False).split("error:")[1]
+
+
+def test_mlflows_ui_shows_both_runs_with_their_metrics_and_matrices(twice, page, outside_requests):
+    runs = twice.runs()
+    with twice.serving("foldwise ui --no-browser --port {port} > ../log") as address:
+        twice.wait_for(lambda: address in (twice / "../log").read_text())
+        view = (twice / "../log").read_text().split()[4]
+        page.goto(view)
+        for run in runs:
+            page.get_by_text(run.info.run_name, exact=True).first.wait_for()
+        page.goto(f"{view}&compareRunsMode=CHART")
+        search = page.get_by_placeholder("Search metric charts")
+        search.fill("test/log_loss")
+        for run in runs:
+            page.get_by_text(f"{run.data.metrics['test/log_loss']:.2f}").first.wait_for()
+        search.fill("confusion_cv")
+        page.wait_for_function(
+            "[...document.images].filter(i => i.src.includes('confusion_cv') && i.naturalWidth)"
+            ".length == 2"
+        )
+    assert outside_requests == []

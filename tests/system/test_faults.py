@@ -1,0 +1,64 @@
+import os
+import signal
+import subprocess
+
+import pytest
+
+STAGES = ("ingest", "validate", "split", "augment", "encode", "train")
+LONG = {"train.epochs": 10**6, "train.patience": None}
+
+
+def test_killing_each_stage_as_it_writes_ends_in_the_undisturbed_result(fresh, _trained):
+    for written in (*(f"data/{stage}" for stage in STAGES), "reports/plots"):
+        with fresh.background("dvc repro"):
+            fresh.wait_for((fresh / written).exists)
+    fresh.repro()
+    assert (fresh / "dvc.lock").read_text() == (_trained / "dvc.lock").read_text()
+    runs = fresh.runs()
+    assert "RUNNING" not in [run.info.status for run in runs]
+    assert [run.info.status for run in runs if "test/f1" in run.data.metrics] == ["FINISHED"]
+
+
+def test_a_long_training_is_marked_as_killed_and_resumes(trained):
+    trained.edit(LONG)
+    with trained.background("dvc repro"):
+        trained.wait_for(lambda: list(trained.folder.glob("data/checkpoints/[!.]*.npz")))
+    with trained.background("dvc repro > ../log 2>&1") as process:
+        trained.wait_for(
+            lambda: (trained / "../log").exists() and "Resuming" in (trained / "../log").read_text()
+        )
+        os.killpg(process.pid, signal.SIGINT)
+        process.wait(30)
+    assert [run.info.status for run in trained.runs()] == ["FINISHED", "KILLED", "KILLED"]
+    assert "Traceback" not in (trained / "../log").read_text()
+
+
+def test_a_diverged_training_fails_its_run_and_spares_the_earlier_model(trained):
+    trained.edit({"train.learning_rate": 1e30})
+    assert "Lower train.learning_rate" in trained.run("dvc repro", ok=False)
+    assert [run.info.status for run in trained.runs()] == ["FINISHED", "FAILED"]
+    assert "no trained model" in trained.run("foldwise predict data/raw/customers.csv", ok=False)
+    assert "Wrote 400" in trained.run(
+        "foldwise predict data/raw/customers.csv --model start -o out.csv"
+    )
+
+
+def test_a_full_disk_spoils_nothing(trained, _twice, outside):
+    disk = outside / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=60m", "tmpfs", disk]).returncode:
+        pytest.skip("this user may not mount a small disk")
+    try:
+        project = trained.copy(disk / "project")
+        project.edit({"train.learning_rate": 1e-5})
+        for room in (60_000, 400_000, 1_000_000):  # each runs out at another point
+            free = os.statvfs(disk)
+            (disk / "filler").write_bytes(bytes(free.f_bavail * free.f_frsize - room))
+            project.run("dvc repro", ok=False)
+            (disk / "filler").unlink()
+        project.repro()
+        assert project.metrics == _twice.metrics
+        project.run("foldwise compare start latest")
+        assert "RUNNING" not in [run.info.status for run in project.runs()]
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)

@@ -1,0 +1,134 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from samples import customers
+
+
+def test_a_first_run_is_quiet_and_logs_everything(_trained):
+    assert not [word for word in ("WARNING", "Warning", "INFO", "\r") if word in _trained.output]
+    [run], client = _trained.runs(), _trained.client()
+    assert (run.info.status, run.info.run_name) == ("FINISHED", "start")
+    assert client.get_experiment(run.info.experiment_id).name == "customers"
+    assert run.data.tags["mlflow.source.git.commit"] in _trained.run("git rev-parse HEAD~")
+    assert run.inputs.dataset_inputs[0].dataset.digest in run.data.tags["foldwise.data_digest"]
+    assert [key for key, value in run.data.params.items() if value == "auto"] == []
+    for part, metrics in _trained.metrics.items():
+        assert {"accuracy", "log_loss", "roc_auc", "f1"} <= set(metrics)
+        assert {name: run.data.metrics[f"{part}/{name}"] for name in metrics} == metrics
+    assert len(client.get_metric_history(run.info.run_id, "curves/cv_loss/bins")) > 5
+    files = {
+        a.path
+        for folder in (None, "plots", "plots/images")
+        for a in client.list_artifacts(run.info.run_id, folder)
+    }
+    assert files >= {
+        "report.html",
+        "data.html",
+        "model_summary.txt",
+        "plots/classification_report.txt",
+        "plots/images/confusion_test.png",
+    }
+
+
+def test_an_edit_reruns_what_it_must_and_no_more(_twice, twice):
+    assert _twice.stages == ["train", "evaluate"]
+    assert twice.repro() == []
+    assert twice.runs()[1].info.run_name == "learning_rate=1e-05"
+    assert "train.learning_rate" in twice.run("dvc params diff")
+    assert "test.log_loss" in twice.run("dvc metrics diff")
+    assert "WARNING" not in twice.run("dvc plots diff -o ../plots")
+    assert "confusion_test" in (twice / "../plots/index.html").read_text()
+
+    with (twice / "foldwise/evaluation/verdict.py").open("a") as code:
+        code.write("# edited\n")
+    assert twice.repro() == ["evaluate"]
+    assert twice.repro({"train.learning_rate": 0.02}) == ["evaluate"]  # train is in the run cache
+    assert len(twice.runs()) == 2
+
+
+def test_a_bad_parameter_and_bad_data_each_stop_with_a_message(trained):
+    trained.edit({"train.learning_rat": 0.1})
+    assert 'Did you mean "train.learning_rate"' in trained.run("dvc repro", ok=False)
+    trained.run("git checkout params.yaml")
+    trained.edit({"validate.columns": {"cost (€)": {"max": 90}}})
+    output = trained.run("dvc repro", ok=False)
+    assert "cost (€)" in output and "reports/data.html" in output
+    assert (trained / "reports/data.html").exists()
+    assert len(trained.runs()) == 1
+
+
+def test_a_second_clone_pulls_data_and_model_and_restores_the_run_once(trained, outside):
+    trained.run('dvc remote add -d shelf "$PWD/../shelf" && git commit -am Remote && dvc push')
+    outside.run("git clone 'my project' clone")
+    clone = type(outside)(outside / "clone")
+    clone.run("dvc pull")
+    assert (clone / "data/raw/customers.csv").read_bytes() == (
+        trained / "data/raw/customers.csv"
+    ).read_bytes()
+    assert clone.repro() == []
+    assert "Wrote 400 rows" in clone.run("foldwise predict data/raw/customers.csv -o out.csv")
+    clone.run("foldwise compare && dvc repro --force --single-item evaluate")
+    [run] = clone.runs()
+    assert run.info.status == "FINISHED"
+    assert run.data.metrics["test/log_loss"] == trained.metrics["test"]["log_loss"]
+
+
+def test_four_queued_experiments_on_a_new_project_give_four_whole_runs(fresh):
+    fresh.run("dvc exp run --queue -S 'train.seed=1,2,3,4' && dvc exp run --run-all --jobs 4")
+    runs, client = fresh.runs(), fresh.client()
+    assert sorted(run.data.params["train.seed"] for run in runs) == list("1234")
+    for run in runs:
+        assert run.info.status == "FINISHED"
+        assert "report.html" in [
+            artifact.path for artifact in client.list_artifacts(run.info.run_id)
+        ]
+    with closing(sqlite3.connect(fresh / "mlflow.db")) as database:
+        assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+
+
+def test_a_moved_project_keeps_its_runs_and_leaves_the_old_place_alone(trained, outside):
+    trained.run("foldwise promote")
+    moved = type(outside)(trained.folder.rename(outside / "renamed"))
+    moved.run("dvc exp run -S train.learning_rate=1e-3")
+    assert "Wrote 400 rows" in moved.run(
+        "foldwise predict data/raw/customers.csv --model champion -o out.csv"
+    )
+    for run in moved.runs():
+        assert moved.client().list_artifacts(run.info.run_id)
+    assert len(moved.runs()) == 2
+    assert not trained.folder.exists()
+
+
+def test_other_data_can_be_a_regression_with_its_own_test_file(trained, outside):
+    customers(300, seed=1).to_csv(outside / "customers.csv", index=False)
+    (outside / "held").mkdir()
+    customers(50, seed=2).to_csv(outside / "held/customers.csv", index=False)
+    trained.edit({"data.drop": ["shop"]})
+    output = trained.run(
+        "foldwise use --data ../customers.csv --test ../held/customers.csv --target 'cost (€)'"
+    )
+    assert "data.drop: [shop] -> []" in output
+    assert "50 test rows, as given" in trained.run("dvc repro")
+    assert set(trained.metrics["test"]) == {"rmse", "mae", "r2"}
+    assert (trained / "reports/plots/images/residuals_test.png").exists()
+    assert json.loads((trained / "data/train/training.json").read_text())["written"][
+        "model.hidden"
+    ] == [16]
+
+
+def test_a_teams_server_gets_the_run_and_is_missed_before_training(trained, outside):
+    lean = "env MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false mlflow server --workers 1"
+    with outside.serving(lean + " --host 127.0.0.1 --port {port}") as address:
+        trained.env["MLFLOW_TRACKING_URI"] = address
+        trained.repro({"train.seed": 1})
+        trained.run("foldwise promote && foldwise export ../out --model champion")
+        [run] = trained.runs(address)
+        assert run.data.metrics["test/log_loss"] == pytest.approx(
+            trained.metrics["test"]["log_loss"]
+        )
+    trained.edit({"train.seed": 2})
+    output = trained.run("dvc repro", ok=False)
+    assert "does not answer" in output and "Training" not in output
+    assert len(trained.runs()) == 1
