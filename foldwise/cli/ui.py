@@ -15,6 +15,7 @@ from foldwise import paths
 from foldwise.errors import UserError
 from foldwise.tracking.history import History
 from foldwise.tracking.store import SERVER, open_store
+from foldwise.tracking.view import address_of_view
 
 LOOPBACK = "127.0.0.1"
 # MLflow's defaults start sixteen processes.
@@ -23,8 +24,7 @@ LEAN = {"MLFLOW_WORKERS": "1", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 
 def run(experiment: str | None, port: int, browser: bool) -> None:
     with open_store() as client:
-        number = History.of(client, experiment).experiment_id
-    view = f"/#/experiments/{number}/runs?workflowType=machine_learning"
+        view = address_of_view(History.of(client, experiment).experiment_id)
     if SERVER and SERVER.startswith("http"):
         _show(SERVER.rstrip("/") + view, browser)
         return
@@ -32,13 +32,15 @@ def run(experiment: str | None, port: int, browser: bool) -> None:
     _require_free(port)
     store = SERVER or f"sqlite:///{paths.project_root() / paths.DATABASE}"
     command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", store]
-    command += ["--host", LOOPBACK, "--port", str(port), "--uvicorn-opts", "--log-level warning"]
+    command += ["--host", LOOPBACK, "--port", str(port)]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    server = subprocess.Popen(command, env=os.environ | LEAN, stdout=subprocess.DEVNULL)
+    log = paths.project_root() / paths.ARTIFACTS / "ui.log"
+    with log.open("w") as file:
+        server = subprocess.Popen(command, env=os.environ | LEAN, stdout=file, stderr=file)
     try:
         while not _answers(port):
             if server.poll() is not None:
-                raise UserError("MLflow's server did not start; its reason is above.")
+                raise UserError(f"MLflow's server did not start. Its reason is in {log}.")
             time.sleep(0.1)
         _show(f"http://{LOOPBACK}:{port}{view}", browser)
         print("Press Ctrl-C to stop.", flush=True)

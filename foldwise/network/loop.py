@@ -63,7 +63,7 @@ class Loop:
     def __init__(
         self, network: Network, regimen: Regimen, data: Data, validation: list[np.ndarray]
     ) -> None:
-        self.network, self.data = network, data
+        self.network, self.regimen, self.data = network, regimen, data
         self.optimizer = make_optimizer(network, regimen)
         self.judged = Network(network.blueprint, regimen.seed) if regimen.patience else network
         self._sparsity = setting(regimen.sparsity)
@@ -80,15 +80,21 @@ class Loop:
         """All that a checkpoint must hold to go on exactly."""
         return [*self.network.variables, *self.judged.variables, *self.optimizer.variables]
 
+    def trace(self, rows: np.ndarray) -> None:
+        """Build the graph for epochs shaped as `rows` now, not in the first one."""
+        self._compiled.get_concrete_function(*self._arguments(rows, np.ones(len(rows)), 1))
+
     def epoch(self, rows: np.ndarray, rates: np.ndarray, averaging: float = 1.0) -> Epoch:
         """One step for each of `rows` [steps, members, batch], at `rates` [steps].
 
         `judged` then moves `averaging` of the way to the network.
         """
-        scores, merit, outputs = self._compiled(
-            self.data, tf.constant(rows), np.float32(rates), np.float32(averaging), self._validation
-        )
+        scores, merit, outputs = self._compiled(*self._arguments(rows, rates, averaging))
         return Epoch({name: float(v) for name, v in scores.items()}, float(merit), outputs.numpy())
+
+    def _arguments(self, rows: np.ndarray, rates: np.ndarray, averaging: float) -> tuple:
+        numbers = (tf.constant(value, tf.float32) for value in (rates, averaging))
+        return self.data, tf.constant(rows), *numbers, self._validation
 
     def _epoch(
         self,

@@ -19,6 +19,7 @@ class Source(Record):
     test_path: str | None
     digest: str  # of the typed rows, so the same table in another file format has the same one
     test_rows: int  # how many of the last rows are a given test set
+    encoding: str | None = None  # of a text file
     notes: tuple[str, ...] = ()  # sentences on what reading skipped or changed
 
 

@@ -49,6 +49,7 @@ def ingest(params: DataParams) -> Dataset:
         test_path=params.test,
         digest=_digest(table),
         test_rows=len(table) - len(train.table),
+        encoding=reading.encoding_found,
         notes=tuple(notes),
     )
     return Dataset(table, y, lines, schema, source)

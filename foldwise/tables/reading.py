@@ -18,6 +18,7 @@ class Reading:
     header: Literal["auto"] | bool = "auto"  # the reader settles "auto"
     sheet: str | None = None
     encoding: str = "auto"
+    encoding_found: str | None = None  # None for a file that is not text
     share_done: float = 0
     notes: list[str] = field(default_factory=list)
 

@@ -28,7 +28,7 @@ UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 def text_batches(file: IO[bytes], reading: Reading) -> Iterator[pd.DataFrame]:
     size = size_of(file)
-    encoding = _encoding(file, reading)
+    encoding = reading.encoding_found = _encoding(file, reading)
     try:
         with io.TextIOWrapper(file, encoding) as text:
             start = text.read(SAMPLE_BYTES).removeprefix("\ufeff")

@@ -12,5 +12,5 @@ for _name, _value in {
 }.items():
     os.environ.setdefault(_name, _value)
 
-# Both would have MLflow load the model, or type its inputs; models.py says why we do neither.
-warnings.filterwarnings("ignore", ".*(Add type hints to the `predict`|An input example was not)")
+# An example would put the user's rows into the model, and have MLflow load it a second time.
+warnings.filterwarnings("ignore", ".*An input example was not provided")

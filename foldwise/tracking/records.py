@@ -17,6 +17,7 @@ from foldwise.tables.dataset import Source
 from foldwise.tracking.models import log_model
 from foldwise.tracking.runs import EVALUATED, TRAINING, start_run, working_on
 from foldwise.tracking.store import experiment_id, locked
+from foldwise.tracking.view import save_view
 from foldwise.training.record import Training
 
 MOST_CURVE_POINTS = 1000
@@ -42,9 +43,11 @@ def log_evaluation(client: MlflowClient, run_id: str) -> None:
     for path in (paths.RUN_REPORT, paths.DATA_REPORT):
         client.log_artifact(run_id, str(path))
     client.log_artifacts(run_id, str(paths.PLOTS), "plots")
-    if EVALUATED not in client.get_run(run_id).data.tags:
-        for path in sorted(paths.PLOTS.glob("images/*.png")):  # these line up across runs in the UI
+    run, images = client.get_run(run_id), sorted(paths.PLOTS.glob("images/*.png"))
+    if EVALUATED not in run.data.tags:
+        for path in images:  # these line up across runs in the UI
             client.log_image(run_id, Image.open(path), key=path.stem, step=0, synchronous=True)
+    save_view(client, run.info.experiment_id, list(run.data.metrics), [p.stem for p in images])
     client.set_tag(run_id, EVALUATED, "true")
 
 

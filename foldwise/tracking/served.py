@@ -20,8 +20,7 @@ class Served(PythonModel):
         if server and "__pyfunc_model_path__" in os.environ:  # this process serves only this model
             server.parse_csv_input = _cells_as_written  # type: ignore[attr-defined]
 
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        """No annotations: MLflow would make a second signature of them."""
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         try:
             return self.model.answers(model_input)
         except UserError as error:

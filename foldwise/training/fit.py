@@ -30,13 +30,24 @@ class Fitted:
     kept_epoch: int
 
 
+def make_loop(plan: Plan, encoded: Encoded, data: Data) -> Loop:
+    members = range(plan.blueprint.members)
+    loop = Loop(
+        Network(plan.blueprint, plan.regimen.seed),
+        plan.regimen,
+        data,
+        [encoded.validation_rows(member) for member in members],
+    )
+    loop.trace(epoch_rows([encoded.training_rows(member) for member in members], plan.regimen, 0))
+    return loop
+
+
 def fit_network(
-    plan: Plan, encoded: Encoded, data: Data, observe: Observer, checkpoint: Checkpoint | None
+    loop: Loop, encoded: Encoded, observe: Observer, checkpoint: Checkpoint | None
 ) -> Fitted:
-    regimen, kind, members = plan.regimen, plan.blueprint.kind, range(plan.blueprint.members)
+    regimen, kind, members = loop.regimen, loop.network.name, range(loop.network.blueprint.members)
     training = [encoded.training_rows(member) for member in members]
     validation = [encoded.validation_rows(member) for member in members]
-    loop = Loop(Network(plan.blueprint, regimen.seed), regimen, data, validation)
     course = (checkpoint and checkpoint.restore(loop.state)) or Course()
 
     while not _finished(course, regimen):

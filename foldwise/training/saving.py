@@ -34,14 +34,14 @@ def save_training(trained: Trained, encoded: Encoded, source: Source, params: Pa
         task=task,
         written=written,
         resolved=written
-        | {k: v for k, v in _became(trained, encoded).items() if written[k] == "auto"},
+        | {k: v for k, v in _became(trained, encoded, source).items() if written[k] == "auto"},
         curves=trained.curves,
         cv_metrics=task.metrics(cv.y, cv.predictions) if cv else {},
         summary="\n\n".join(network.description() for network in trained.ensemble.networks),
     ).write(paths.TRAINING)
 
 
-def _became(trained: Trained, encoded: Encoded) -> dict[str, Any]:
+def _became(trained: Trained, encoded: Encoded, source: Source) -> dict[str, Any]:
     """What `auto` means for each key that can have it, or "unused"."""
     schema, task, first = encoded.schema, trained.task, trained.plans[0].blueprint
     methods = Counter(category.method for category in encoded.encoder.columns.categories)
@@ -55,6 +55,7 @@ def _became(trained: Trained, encoded: Encoded) -> dict[str, Any]:
 
     return {
         "data.task": schema.task,
+        "data.encoding": source.encoding or "unused",
         "data.header": schema.header,
         "data.decimal": " and ".join(sorted(marks)) or "unused",
         "data.dates": " and ".join(sorted("day_first" if o else "month_first" for o in orders))

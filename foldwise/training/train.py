@@ -17,7 +17,7 @@ from foldwise.scoring.outcome import Curve, Scored
 from foldwise.scoring.task import Task, task_for
 from foldwise.scoring.threshold import with_threshold
 from foldwise.training.checkpoint import Checkpoint, digest_of
-from foldwise.training.fit import Fitted, Observer, fit_network
+from foldwise.training.fit import Fitted, Observer, fit_network, make_loop
 from foldwise.training.plan import Plan
 
 
@@ -90,6 +90,9 @@ def _side_by_side(
     checkpoints = [
         Checkpoint(folder, plans, p.blueprint.kind, digest) if folder else None for p in plans
     ]
+    # Graphs are numbered as they are made, and a kept program is found by that number, so they
+    # are made in a fixed order.
+    loops = [make_loop(plan, encoded, data) for plan in plans]
     stop = threading.Event()
 
     def observe_or_stop(network: str, done: float, loss: float) -> None:
@@ -100,8 +103,8 @@ def _side_by_side(
     pool = ThreadPoolExecutor(len(plans))
     try:
         futures = [
-            pool.submit(fit_network, plan, encoded, data, observe_or_stop, checkpoint)
-            for plan, checkpoint in zip(plans, checkpoints, strict=True)
+            pool.submit(fit_network, loop, encoded, observe_or_stop, checkpoint)
+            for loop, checkpoint in zip(loops, checkpoints, strict=True)
         ]
         for future in as_completed(futures):
             future.result()

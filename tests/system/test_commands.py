@@ -101,7 +101,6 @@ def test_mlflows_ui_shows_both_runs_with_their_metrics_and_matrices(twice, page,
             page.get_by_text(f"{run.data.metrics['test/log_loss']:.2f}").first.wait_for()
         search.fill("confusion_cv")
         page.wait_for_function(
-            "[...document.images].filter(i => i.src.includes('confusion_cv') && i.naturalWidth)"
-            ".length == 2"
+            "[...document.images].filter(i => i.naturalWidth == 256).length == 2"
         )
     assert outside_requests == []
