@@ -1,7 +1,6 @@
 """foldwise tune"""
 
 import hashlib
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +16,11 @@ from foldwise.scoring.comparison import paired
 from foldwise.scoring.task import Task, task_for
 from foldwise.scoring.wording import METRIC_NAMES, figure
 from foldwise.tables.dataset import Source
-from foldwise.tracking.searches import log_trial, search_run
+from foldwise.tracking.searches import Trial, search_run
 from foldwise.tracking.store import open_store
 from foldwise.training.checkpoint import digest_of
 from foldwise.tuning.search import Budget, search
 from foldwise.tuning.study import Study, changes_of
-from foldwise.tuning.trial import Result
 from foldwise.tuning.workers import dask_workers, local_workers
 
 
@@ -46,16 +44,15 @@ def run(trials: int | None, minutes: float | None, apply: bool, scheduler: str |
             print(f"Going on with a search that has {len(study.done)} trials.")
         with (
             dask_workers(encoded, scheduler) if scheduler else local_workers(encoded) as workers,
-            search_run(client, source, params.of_training(), folder.name) as parent,
+            search_run(client, source, params.of_training(), folder.name) as log,
         ):
-            log = partial(log_trial, client, parent, source)
+            for trial in study.done:
+                log(trial)
 
-            def report(number: int, changes: dict[str, Any], result: Result) -> None:
-                print(
-                    f"trial {number:<3} {_outcome(result, task):<18} {_settings(changes)}",
-                    flush=True,
-                )
-                log(number, params.of_training(), changes, result.metrics, result.error)
+            def report(trial: Trial) -> None:
+                outcome, settings = _outcome(trial, task), _settings(trial.changes)
+                print(f"trial {trial.number:<3} {outcome:<18} {settings}", flush=True)
+                log(trial)
 
             search(study, params, workers, budget, report)
         _conclude(study, task, apply)
@@ -69,10 +66,10 @@ def _alone_in(folder: Path) -> Any:
         raise UserError("This search is running already. Wait for it, or stop it.") from None
 
 
-def _outcome(result: Result, task: Task) -> str:
-    if result.loss is None:
-        return "failed" if result.error else "pruned"
-    return f"{METRIC_NAMES[task.loss_name]} {figure(result.loss)}"
+def _outcome(trial: Trial, task: Task) -> str:
+    if not trial.metrics:
+        return "failed" if trial.error else "pruned"
+    return f"{METRIC_NAMES[task.loss_name]} {figure(trial.metrics[task.loss_name])}"
 
 
 def _settings(changes: dict[str, Any]) -> str:

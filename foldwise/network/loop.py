@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from foldwise.errors import UserError
 from foldwise.features.inputs import Inputs
 from foldwise.network.blueprint import Regimen
 from foldwise.network.layers import setting
@@ -89,7 +90,13 @@ class Loop:
 
         `judged` then moves `averaging` of the way to the network.
         """
-        scores, merit, outputs = self._compiled(*self._arguments(rows, rates, averaging))
+        try:
+            scores, merit, outputs = self._compiled(*self._arguments(rows, rates, averaging))
+        except tf.errors.ResourceExhaustedError as error:
+            raise UserError(
+                "Training ran out of memory or disk. Free some, or make model.hidden or "
+                f"train.batch_size smaller. ({error.message.strip().splitlines()[-1]})"
+            ) from None
         return Epoch({name: float(v) for name, v in scores.items()}, float(merit), outputs.numpy())
 
     def _arguments(self, rows: np.ndarray, rates: np.ndarray, averaging: float) -> tuple:

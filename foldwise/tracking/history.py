@@ -13,7 +13,7 @@ from foldwise.errors import UserError, did_you_mean, quoted
 from foldwise.scoring.comparison import Comparison, paired
 from foldwise.scoring.outcome import Scored
 from foldwise.tracking.records import catch_up, current_run
-from foldwise.tracking.runs import TRAINING, end_dead_runs
+from foldwise.tracking.runs import WHOLE, end_dead_runs
 from foldwise.tracking.store import plain_name
 from foldwise.training.record import Training
 
@@ -36,15 +36,11 @@ class History:
         catch_up(client)
         experiments = {e.name: e.experiment_id for e in client.search_experiments()}
         if name is None:
-            if not paths.TRAINING.exists():
-                raise UserError("Nothing is trained here. Run dvc repro, or give --experiment.")
-            name = Training.read(paths.TRAINING).source.name
+            name = _last_trained_on(client, experiments)
         if name not in experiments:
             raise UserError(f'There is no experiment "{name}".{did_you_mean(name, experiments)}')
         end_dead_runs(client, list(experiments.values()))
-        runs = client.search_runs(
-            [experiments[name]], f"tags.`{TRAINING}` LIKE '%'", max_results=50_000
-        )
+        runs = client.search_runs([experiments[name]], WHOLE, max_results=50_000)
         return cls(client, name, experiments[name], list(runs))
 
     def find(self, reference: str) -> Run:
@@ -105,6 +101,14 @@ class History:
                 for path in (paths.TRAINING, paths.OUT_OF_FOLD)
             )
             return Training.read(training), Scored.read(cv)
+
+
+def _last_trained_on(client: MlflowClient, experiments: dict[str, str]) -> str:
+    if paths.TRAINING.exists():
+        return Training.read(paths.TRAINING).source.name
+    for run in client.search_runs(list(experiments.values()), WHOLE, max_results=1):
+        return client.get_experiment(run.info.experiment_id).name
+    raise UserError("Nothing has been trained here yet. Run dvc repro.")
 
 
 def loss_of(run: Run) -> float | None:

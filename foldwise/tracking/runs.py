@@ -29,6 +29,7 @@ PROCESS = "foldwise.process"
 PARENT = "mlflow.parentRunId"
 NOTE = "mlflow.note.content"
 
+WHOLE = f"tags.`{TRAINING}` LIKE '%'"  # a filter for the runs that hold a model
 LONGEST_NAME = 80
 
 
@@ -95,8 +96,7 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
 
 def _name(client: MlflowClient, experiment: str, written: Mapping[str, Any], digest: str) -> str:
     """How the run differs from the first of its experiment."""
-    whole = f"attributes.status = 'FINISHED' and tags.`{TRAINING}` LIKE '%'"
-    first = client.search_runs([experiment], whole, max_results=1, order_by=["start_time ASC"])
+    first = client.search_runs([experiment], WHOLE, max_results=1, order_by=["start_time ASC"])
     if not first:
         return "start"
     differences = changes(written_params(first[0]), written)

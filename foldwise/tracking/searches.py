@@ -1,8 +1,8 @@
 """A search as one run, with a child run for each trial."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlflow import MlflowClient
 
@@ -14,37 +14,45 @@ from foldwise.tracking.store import experiment_id
 SEARCH = "foldwise.search"
 
 
+class Trial(NamedTuple):
+    """A trial that has ended. With neither metrics nor an error, it was pruned."""
+
+    number: int  # from 1, in the order of ending
+    changes: dict[str, Any]
+    metrics: dict[str, float]
+    error: str | None
+
+
 @contextmanager
 def search_run(
     client: MlflowClient, source: Source, written: Mapping[str, Any], search: str
-) -> Iterator[str]:
-    """The id of the search's run; a resumed search goes on in the run that it had."""
+) -> Iterator[Callable[[Trial], None]]:
+    """Yield a function that logs a trial, unless it is logged already.
+
+    A resumed search goes on in the run that it had. A trial is logged once it has ended, so a
+    worker that dies leaves no run behind.
+    """
     experiment = experiment_id(client, source.name)
-    earlier = client.search_runs([experiment], f"tags.`{SEARCH}` = '{search}'")
-    run_id = (
-        earlier[0].info.run_id
-        if earlier
-        else start_run(client, source, written, "tune", {SEARCH: search})
-    )
-    with working_on(client, run_id):
-        yield run_id
+    if earlier := client.search_runs([experiment], f"tags.`{SEARCH}` = '{search}'"):
+        parent = earlier[0].info.run_id
+    else:
+        parent = start_run(client, source, written, "tune", {SEARCH: search})
+    logged = set()
+    for child in client.search_runs([experiment], f"tags.`{PARENT}` = '{parent}'"):
+        if child.info.status in ("FINISHED", "FAILED"):
+            logged.add(child.info.run_name)
+        else:
+            client.delete_run(child.info.run_id)  # cut off while it was being logged
 
+    def log(trial: Trial) -> None:
+        name = f"trial {trial.number}" + ("" if trial.metrics or trial.error else ", pruned")
+        if name in logged:
+            return
+        params = {**written, **trial.changes}
+        tags = {PARENT: parent} | ({NOTE: trial.error} if trial.error else {})
+        run_id = start_run(client, source, params, name, tags)
+        log_values(client, run_id, params, {"cv": trial.metrics})
+        client.set_terminated(run_id, "FAILED" if trial.error else "FINISHED")
 
-def log_trial(
-    client: MlflowClient,
-    parent: str,
-    source: Source,
-    number: int,
-    written: Mapping[str, Any],
-    changes: Mapping[str, Any],
-    metrics: Mapping[str, float],
-    error: str | None,
-) -> None:
-    """A trial is logged once it has ended, so a worker that dies leaves no run behind."""
-    name = f"trial {number}" + ("" if metrics or error else ", pruned")
-    params = {**written, **changes}
-    run_id = start_run(
-        client, source, params, name, {PARENT: parent} | ({NOTE: error} if error else {})
-    )
-    log_values(client, run_id, params, {"cv": metrics})
-    client.set_terminated(run_id, "FAILED" if error else "FINISHED")
+    with working_on(client, parent):
+        yield log

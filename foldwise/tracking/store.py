@@ -35,7 +35,8 @@ def open_store() -> Iterator[MlflowClient]:
     try:
         yield _client()
     except MlflowException as error:
-        raise UserError(f"MLflow could not do its part: {error.message}") from None
+        cause = error.message.partition("[SQL")[0].strip().rpartition("\n")[2]
+        raise UserError(f"MLflow's store failed: {cause}. Mend that and run this again.") from None
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
-from typing import Any
 
 import optuna
 
 from foldwise.errors import UserError
 from foldwise.params.file import Params
+from foldwise.tracking.searches import Trial
 from foldwise.tuning.study import Study, changes_of
 from foldwise.tuning.trial import Result
 from foldwise.tuning.workers import Workers
@@ -38,9 +38,9 @@ def search(
     params: Params,
     workers: Workers,
     budget: Budget,
-    report: Callable[[int, dict[str, Any], Result], None],
+    report: Callable[[Trial], None],
 ) -> None:
-    """`report` hears of each trial once: its number from 1, its changes and its result."""
+    """`report` hears of each trial once, when it has ended."""
     running: dict[Future[Result], optuna.Trial] = {}
     done, started = len(study.done), time.monotonic()
     start_due = study.start is None
@@ -61,9 +61,8 @@ def search(
             trial, result = running.pop(future), _result(future)
             if result.error and not changes_of(trial):
                 raise UserError(f"The present parameters do not train. {result.error}")
-            study.tell(trial, result)
+            report(study.tell(trial, result))
             done += 1
-            report(done, changes_of(trial), result)
 
 
 def _result(future: Future[Result]) -> Result:

@@ -12,6 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 from foldwise.params.file import Params
 from foldwise.params.tune import Choices, Span
 from foldwise.scoring.outcome import Scored
+from foldwise.tracking.searches import Trial
 from foldwise.tuning.trial import HURDLES, Result
 
 RANDOM_TRIALS = 8  # before the sampler starts to follow the good ones
@@ -39,16 +40,17 @@ class Study:
         )
 
     @property
-    def done(self) -> list[FrozenTrial]:
+    def done(self) -> list[Trial]:
         """Each trial that ran to its end, was pruned or failed by itself."""
-        return [t for t in self.optuna.trials if t.state.is_finished() and "ended" in t.user_attrs]
+        told = [t for t in self.optuna.trials if t.state.is_finished() and "ended" in t.user_attrs]
+        trials = [(t.state, Trial(*t.user_attrs["ended"])) for t in told]
+        return [trial for state, trial in trials if trial.error or state != TrialState.FAIL]
 
     @property
     def start(self) -> FrozenTrial | None:
         """The trial of the present parameters, once it has a score."""
-        return next(
-            (t for t in self.done if t.state == TrialState.COMPLETE and not changes_of(t)), None
-        )
+        complete = self.optuna.get_trials(states=[TrialState.COMPLETE])
+        return next((trial for trial in complete if not changes_of(trial)), None)
 
     def ask(self, start: bool) -> optuna.Trial:
         trial = self.optuna.ask()
@@ -61,20 +63,23 @@ class Study:
     def bars(self) -> list[float]:
         """At each hurdle, the median of the trials that were not pruned."""
         complete = self.optuna.get_trials(states=[TrialState.COMPLETE])
-        marks = [trial.user_attrs["ended"] for trial in complete]
+        marks = [trial.user_attrs["marks"] for trial in complete]
         return (
             np.median(marks, 0).tolist() if len(marks) >= PRUNE_AFTER else [math.inf] * len(HURDLES)
         )
 
-    def tell(self, trial: optuna.Trial, result: Result) -> None:
-        trial.set_user_attr("ended", result.marks)
-        if result.cv is None:
-            self.optuna.tell(trial, state=TrialState.FAIL if result.error else TrialState.PRUNED)
-            return
-        result.cv.write(self.folder / f"{trial.number}.npz")
-        self.optuna.tell(trial, result.loss)
-        if changes_of(trial) and self.optuna.best_trial.number != trial.number:
-            (self.folder / f"{trial.number}.npz").unlink()
+    def tell(self, trial: optuna.Trial, result: Result) -> Trial:
+        ended = Trial(len(self.done) + 1, changes_of(trial), result.metrics, result.error)
+        predictions = self.folder / f"{trial.number}.npz"
+        if result.cv:
+            result.cv.write(predictions)
+        trial.set_user_attr("marks", result.marks)
+        trial.set_user_attr("ended", ended)
+        unscored = TrialState.FAIL if result.error else TrialState.PRUNED
+        self.optuna.tell(trial, result.loss, TrialState.COMPLETE if result.cv else unscored)
+        if result.cv and ended.changes and self.optuna.best_trial.number != trial.number:
+            predictions.unlink()
+        return ended
 
     def predictions(self, trial: FrozenTrial) -> Scored:
         """Those of the start, or of the best trial."""

@@ -91,15 +91,13 @@ def test_mlflows_ui_shows_both_runs_with_their_metrics_and_matrices(twice, page,
     with twice.serving("foldwise ui --no-browser --port {port} > ../log") as address:
         twice.wait_for(lambda: address in (twice / "../log").read_text())
         view = (twice / "../log").read_text().split()[4]
+        page.set_viewport_size({"width": 1920, "height": 1080})
         page.goto(view)
         for run in runs:
             page.get_by_text(run.info.run_name, exact=True).first.wait_for()
+            page.get_by_text(str(run.data.metrics["cv/log_loss"])[:6]).first.wait_for()
         page.goto(f"{view}&compareRunsMode=CHART")
-        search = page.get_by_placeholder("Search metric charts")
-        search.fill("test/log_loss")
-        for run in runs:
-            page.get_by_text(f"{run.data.metrics['test/log_loss']:.2f}").first.wait_for()
-        search.fill("confusion_cv")
+        page.get_by_placeholder("Search metric charts").fill("confusion_cv")
         page.wait_for_function(
             "[...document.images].filter(i => i.naturalWidth == 256).length == 2"
         )

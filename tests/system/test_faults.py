@@ -1,7 +1,10 @@
 import os
+import shutil
 import signal
 import subprocess
+from contextlib import suppress
 
+import psutil
 import pytest
 
 STAGES = ("ingest", "validate", "split", "augment", "encode", "train")
@@ -10,8 +13,14 @@ LONG = {"train.epochs": 10**6, "train.patience": None}
 
 def test_killing_each_stage_as_it_writes_ends_in_the_undisturbed_result(fresh, _trained):
     for written in (*(f"data/{stage}" for stage in STAGES), "reports/plots"):
-        with fresh.background("dvc repro"):
+        with fresh.background("dvc repro") as dvc:
             fresh.wait_for((fresh / written).exists)
+            while dvc.poll() is None:
+                with suppress(psutil.Error):
+                    for child in psutil.Process(dvc.pid).children(recursive=True):
+                        if "stages." in " ".join(child.cmdline()):
+                            child.kill()
+            assert dvc.returncode
     fresh.repro()
     assert (fresh / "dvc.lock").read_text() == (_trained / "dvc.lock").read_text()
     runs = fresh.runs()
@@ -51,7 +60,8 @@ def test_a_full_disk_spoils_nothing(trained, _twice, outside):
     try:
         project = trained.copy(disk / "project")
         project.edit({"train.learning_rate": 1e-5})
-        for room in (60_000, 400_000, 1_000_000):  # each runs out at another point
+        shutil.rmtree(project / "data/compiled")
+        for room in (60_000, 400_000, 1_500_000):  # each runs out at another point
             free = os.statvfs(disk)
             (disk / "filler").write_bytes(bytes(free.f_bavail * free.f_frsize - room))
             project.run("dvc repro", ok=False)
