@@ -82,12 +82,15 @@ def encode_rows(dataset: Dataset, split: Split, added: Augmented, params: Encode
     encoder = Encoder.fit(original, schema, params)
     frames = [original, added.inputs] if len(added.y) else [original]
     folds = np.concatenate([split.folds[positions], added.folds])
-    rates, member_rates = fit_rates(
-        np.concatenate([encoder.columns.codes(frame) for frame in frames]),
-        folds,
-        rate_targets(dataset.y[positions], len(schema.labels)),
-        continuous=not schema.labels,
-    )
+    targets = rate_targets(dataset.y[positions], len(schema.labels))
+
+    row_size = sum(part.nbytes for part in encoder.apply(original.iloc[:1], None))
+    row_size += 4 * (int(folds.max()) + 1) * len(encoder.vectors) * (1 + targets.shape[1])
+    size = 2 * len(folds) * row_size  # training holds a second copy
+    require_memory(size, "Encoding", "Use fewer rows or columns, or augment less.")
+
+    codes = np.concatenate([encoder.columns.codes(frame) for frame in frames])
+    rates, member_rates = fit_rates(codes, folds, targets, continuous=not schema.labels)
     return Encoded(
         schema,
         encoder,
@@ -104,8 +107,6 @@ def encode_rows(dataset: Dataset, split: Split, added: Augmented, params: Encode
 def _encode_in_chunks(encoder: Encoder, frames: list[pd.DataFrame]) -> Inputs:
     total, step = sum(map(len, frames)), 1 + CHUNK_CELLS // frames[0].shape[1]
     sample = encoder.apply(frames[0].iloc[:1], None)
-    size = 2 * total * sum(part.nbytes for part in sample)  # training holds a second copy
-    require_memory(size, f"Encoding {total:,} rows", "Use fewer rows or columns, or augment less.")
     whole = Inputs(*(np.empty((total, part.shape[1]), part.dtype) for part in sample))
     done = 0
     for chunk in (frame.iloc[i : i + step] for frame in frames for i in range(0, len(frame), step)):

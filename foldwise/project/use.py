@@ -58,7 +58,8 @@ def use(choice: Choice) -> dict[str, tuple[Any, Any]]:
     settings = _bring_example(choice) if choice.example else _bring_own(choice)
 
     stale = set()
-    if example := example_at(before["data.path"]):
+    leaving = choice.example or settings["data.path"] != before["data.path"]
+    if leaving and (example := example_at(before["data.path"])):
         recipe = [*example.settings(False).items(), *example.settings(True).items()]
         stale |= {key for key, value in recipe if before[key] == value}
     if choice.example or settings["data.target"] != before["data.target"]:

@@ -48,7 +48,7 @@ def plan_networks(encoded: Encoded, model: ModelParams, train: TrainParams) -> l
     image = encoded.schema.image
     kinds = model.networks
     if kinds == "auto":
-        kinds = ("convolution",) if image else TABLE_NETWORKS
+        kinds = ("plain",) if model.hidden == () else ("convolution",) if image else TABLE_NETWORKS
     if "convolution" in kinds and not image:
         raise UserError("model.networks has convolution, which needs images. Take it out.")
     if model.output == "softmax" and not encoded.schema.labels:
