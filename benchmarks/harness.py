@@ -2,7 +2,6 @@
 
 import os
 import platform
-import resource
 import subprocess
 import sys
 import time
@@ -23,6 +22,14 @@ from foldwise.tables.dataset import Dataset
 from foldwise.tables.ingest import ingest
 
 ON_PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+# A small process of its own measures, as a child starts with its parent's peak memory.
+METER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def datasets() -> Path:
@@ -76,15 +83,15 @@ def timed() -> Iterator[Watch]:
 
 def command(folder: Path, *words: object) -> tuple[float, float]:
     """Run a command as a user would. Returns its seconds, and its largest process's GiB."""
-    with timed() as watch:
-        process = subprocess.Popen(
-            list(map(str, words)), cwd=folder, env=os.environ | ON_PATH, stdout=subprocess.DEVNULL
-        )
-        usage: resource.struct_rusage
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(map(str, words))}")
-    return watch.seconds, usage.ru_maxrss / 2**20
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", METER, *map(str, words)],
+        cwd=folder,
+        env=os.environ | ON_PATH,
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    seconds, kibibytes = map(float, done.stdout.split())
+    return seconds, kibibytes / 2**20
 
 
 def geometric_mean(ratios: Sequence[float]) -> float:

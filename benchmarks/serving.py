@@ -86,7 +86,7 @@ def main(scratch: Path) -> None:
     plain = plain_keras(x.shape[1], model.ensemble.count_params())
     signature = mlflow.models.infer_signature(x[:1])
     mlflow.keras.save_model(
-        plain, scratch / "plain", signature=signature, pip_requirements=["keras"]
+        plain, str(scratch / "plain"), signature=signature, pip_requirements=["keras"]
     )
 
     record = {"dataframe_records": rows[:1].drop(columns="y").to_dict("records")}

@@ -27,6 +27,10 @@ def quoted(names: Iterable[object], most: int = 8) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def run_and_exit(work: Callable[[], object]) -> NoReturn:
     """Do `work`. If the user or the machine makes it fail, print one plain message."""
     status = 1

@@ -1,0 +1,1 @@
+"""Expectations, leak checks and drift."""

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from foldwise.checks.results import Result, Status, offenders, percent
+from foldwise.errors import counted
 from foldwise.sampling.copies import natural_repeats
 from foldwise.stored import Frozen
 from foldwise.tables.dataset import Dataset
-from foldwise.tables.reading import counted
 
 TOLERATED = 0.05  # of the test rows, beyond what chance explains
 NEVER_CHANCE = 0.5

@@ -14,9 +14,8 @@ from great_expectations.expectations import registry
 from foldwise.checks.literals import as_typed
 from foldwise.checks.results import MOST_OFFENDERS, Result, Status, offenders, percent, shown
 from foldwise.checks.rules import NOT_NULL, Rule, require_column
-from foldwise.errors import UserError, did_you_mean
+from foldwise.errors import UserError, counted, did_you_mean
 from foldwise.tables.dataset import Dataset
-from foldwise.tables.reading import counted
 
 # Great Expectations copies every column of a batch for each expectation, so batches are narrow.
 BATCH_COLUMNS = 16

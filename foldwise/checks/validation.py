@@ -9,11 +9,11 @@ from foldwise.checks.leaks import Signal, leak_results, signals
 from foldwise.checks.overlap import Copies, count_copies, repeated_rows, shared_rows
 from foldwise.checks.results import Result, Status
 from foldwise.checks.rules import require_column, users_rules
+from foldwise.errors import counted
 from foldwise.params.validate import ValidateParams
 from foldwise.sampling.copies import row_keys
 from foldwise.stored import Record
 from foldwise.tables.dataset import Dataset
-from foldwise.tables.reading import counted
 
 MOST_WARNINGS = 4
 MOST_FAILURES = 8

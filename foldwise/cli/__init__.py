@@ -1,0 +1,1 @@
+"""The `foldwise` command: a module for each subcommand."""

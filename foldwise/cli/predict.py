@@ -17,7 +17,7 @@ from tqdm import tqdm
 import foldwise
 from foldwise import paths
 from foldwise.checks.drift import DriftCheck
-from foldwise.errors import UserError, did_you_mean
+from foldwise.errors import UserError, counted, did_you_mean
 from foldwise.scoring.tally import Tally
 from foldwise.spreadsheets import defused, defused_column
 from foldwise.tables.batches import read_batches
@@ -45,7 +45,7 @@ def run(
                 tally.update(conform_target(raw[schema.target], schema), predictions)
             count += len(raw)
             bar.update(done - bar.n)
-    written = [f"Wrote {count:,} row{'s' * (count != 1)} to {output}"] if output else []
+    written = [f"Wrote {counted(count, 'row')} to {output}"] if output else []
     for line in (*written, *(f"note: {found}" for found in drift.findings()), *tally.lines()):
         print(line, file=sys.stdout if output else sys.stderr)
 
@@ -99,7 +99,7 @@ def _opened(output: Path | None) -> Iterator[BinaryIO]:
         with output.open("wb") as file:
             yield file
     else:
-        with paths.replacing(output) as scratch, scratch.open("wb") as file:
+        with paths.replacing(output.resolve()) as scratch, scratch.open("wb") as file:
             yield file
 
 
@@ -109,12 +109,11 @@ def _write(table: pd.DataFrame, file: BinaryIO, header: bool) -> None:
         line = io.StringIO()
         csv.writer(line, lineterminator="\n").writerow(map(defused, table.columns))
         file.write(line.getvalue().encode())
-    columns = {
-        name: values.astype(np.float32)
-        if name.startswith("probability_") and values.dtype == float
-        else values
-        if values.dtype.kind in "iuf"
-        else defused_column(values)
-        for name, values in table.items()
-    }
+    columns = {name: _for_csv(name, values) for name, values in table.items()}
     pyarrow.csv.write_csv(pa.table(columns), file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _for_csv(name: str, values: pd.Series) -> pd.Series:
+    if values.dtype.kind not in "iuf":
+        return defused_column(values)
+    return values.astype(np.float32) if name.startswith("probability_") else values  # true digits

@@ -1,0 +1,1 @@
+"""Fitted encoders, from typed rows to a network's inputs."""

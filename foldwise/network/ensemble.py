@@ -23,6 +23,7 @@ class Ensemble(keras.Model):
     def __init__(self, networks: list[Network], blend: Blend) -> None:
         super().__init__(name="ensemble", autocast=False)
         self.networks, self.blend = networks, blend
+        self._rows_seen = 0
         self.built = True
 
     def call(self, inputs: Inputs) -> tf.Tensor:
@@ -46,10 +47,11 @@ class Ensemble(keras.Model):
     def run(self, inputs: Inputs) -> np.ndarray:
         """Predict any number of rows, with none of the overhead of `predict`."""
         count = len(inputs.numbers)
+        self._rows_seen += count
         results = []
         for start in range(0, max(count, 1), BATCH):
             batch = Inputs(*(part[start : start + BATCH] for part in inputs))
-            compiled = count >= COMPILE_FROM and len(batch.numbers) == BATCH  # one shape only
+            compiled = self._rows_seen >= COMPILE_FROM and len(batch.numbers) == BATCH
             results.append((self._compiled if compiled else self._graph)(batch).numpy())
         return self.blend.in_units(np.concatenate(results))
 

@@ -1,0 +1,1 @@
+"""Making a project, and pointing it at data."""

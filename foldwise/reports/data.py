@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from foldwise.checks.distributions import brief, distribution, shown_classes
+from foldwise.errors import counted
 from foldwise.reports.page import write_page
 from foldwise.tables.dataset import Dataset
-from foldwise.tables.reading import counted
 from foldwise.tables.schema import Column
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Copies, the split and augmentation."""

@@ -1,0 +1,1 @@
+"""Metrics, intervals, blending and paired comparison."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from foldwise.errors import UserError
+from foldwise.errors import UserError, counted
 from foldwise.tables.cells import spell
 from foldwise.tables.header import find_table
-from foldwise.tables.reading import Reading, batch_rows, counted
+from foldwise.tables.reading import Reading, batch_rows
 
 Row = tuple[int, list[Any]]  # a line number, and the cells that start there
 Columns = Callable[[list[list[Any]]], Iterable[Any]]  # rows of one length to one array per column

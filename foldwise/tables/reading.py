@@ -33,10 +33,6 @@ def batch_rows(columns: int) -> int:
     return min(max(500_000 // max(columns, 1), 1_000), 50_000)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @contextmanager
 def naming(file: object) -> Iterator[None]:
     """Put a file's name before the errors that its content causes."""

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldwise.errors import UserError
+from foldwise.errors import UserError, counted
 from foldwise.params.data import DataParams
 from foldwise.tables.cells import blanked
 from foldwise.tables.columns import file_mark, read_column
 from foldwise.tables.conform import conform, conform_target, typed
-from foldwise.tables.reading import Reading, counted
+from foldwise.tables.reading import Reading
 from foldwise.tables.schema import Column, Schema
 from foldwise.tables.target import check_target, check_test_labels, read_target
 

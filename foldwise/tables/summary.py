@@ -4,9 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from foldwise.errors import quoted
+from foldwise.errors import counted, quoted
 from foldwise.tables.dataset import Dataset
-from foldwise.tables.reading import counted
 
 MOST_NOTES = 8
 

@@ -74,6 +74,7 @@ def _blueprint(
     if kind == "additive":
         hidden = ()
     activation = params.activation
+    listed = (activation,) * len(hidden) if isinstance(activation, str) else activation
     dropout = params.dropout
     if dropout == "auto":
         dropout = 0.1 if classes else 0.05
@@ -98,9 +99,7 @@ def _blueprint(
         bin_centres=bin_centres(sample, edges),
         waves=min(WAVES, each) if kind == "periodic" and numbers.shape[1] else 0,
         hidden=hidden,
-        activations=[activation] * len(hidden)
-        if isinstance(activation, str)
-        else activation[: len(hidden)],
+        activations=listed[: len(hidden)],
         dropout=dropout,
         input_dropout=dropout if classes and kind in ("bins", "periodic") else 0,
         outputs=outputs,
@@ -116,11 +115,7 @@ def _regimen(kind: NetworkKind, rows: int, encoded: Encoded, params: TrainParams
     auto = {
         "batch_size": 8 * math.ceil(rows / math.ceil(rows / most) / 8),  # no batch is very short
         "epochs": min(100, max(2, round(pace / math.sqrt(rows)))),  # steps grow as the root of rows
-        # An additive network's weights are its curves, which more rows pin down without help.
-        "weight_decay": 0.02 if kind == "additive" else 0.15,
-        "sparsity": {"bins": 0.05, "periodic": 0.05, "additive": min(0.15, 300 / rows)}.get(
-            kind, 0
-        ),
+        **_pulls(kind, rows, params),
     }
     values: dict[str, Any] = {
         key: auto.get(key, value) if value == "auto" else value for key, value in params
@@ -134,6 +129,15 @@ def _regimen(kind: NetworkKind, rows: int, encoded: Encoded, params: TrainParams
     elif params.patience and not validated:
         raise UserError("train.patience needs validation, but split.folds is 1. Set it to null.")
     return Regimen(**values)
+
+
+def _pulls(kind: NetworkKind, rows: int, params: TrainParams) -> dict[str, float]:
+    """These are set against steps of unit size, and would swamp the small steps of plain SGD."""
+    if params.optimizer == "sgd":
+        return {"weight_decay": 0, "sparsity": 0}
+    if kind == "additive":  # its weights are its curves, which more rows pin down without help
+        return {"weight_decay": 0.02, "sparsity": min(0.15, 300 / rows)}
+    return {"weight_decay": 0.15, "sparsity": 0.05 if kind in ("bins", "periodic") else 0}
 
 
 def _require_room(plans: list[Plan], encoded: Encoded) -> None:
