@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Prepared, geometric_mean, heading, machine, row, timed
 from benchmarks.tables import cases
-from foldwise.network.compiled import keep_compiled
 from foldwise.training.plan import plan_networks
 
 WITHOUT = {
@@ -61,7 +60,6 @@ def product_rate() -> float:
 def main() -> None:
     ratios: dict[str, dict[str, float]] = defaultdict(dict)
     with tempfile.TemporaryDirectory() as scratch:
-        keep_compiled(Path(scratch))
         for case in (case for case in cases("benchmark", Path(scratch)) if case.fold == 0):
             prepared = Prepared.of(case.settings)
             losses = {name: cv_loss(prepared, changes) for name, changes in WITHOUT.items()}

@@ -3,21 +3,17 @@
 python -m benchmarks.seeds
 """
 
-import tempfile
 from itertools import combinations
-from pathlib import Path
 
 from benchmarks.harness import Prepared, heading, row
 from benchmarks.recipes import example_settings
-from foldwise.network.compiled import keep_compiled
 from foldwise.scoring.comparison import paired
 
-SEEDS = 16
+SEEDS = 12
 FOLDS = {"split.folds": 5, "model.ensemble": True}
 RECIPES = {
     "pima, default": ("pima", False, {}),
     "churn, default": ("churn", False, {}),
-    "banknote, default": ("banknote", False, {}),
     "pima, tutorial on 5 folds": ("pima", True, FOLDS),
     "churn, tutorial on 5 folds": ("churn", True, FOLDS),
     "banknote, tutorial on 5 folds": ("banknote", True, FOLDS),
@@ -28,16 +24,14 @@ RECIPES = {
 
 def main() -> None:
     heading("Runs", f"Pairs of {SEEDS} seeds called different, in 100")
-    with tempfile.TemporaryDirectory() as scratch:
-        keep_compiled(Path(scratch))
-        for title, (name, tutorial, changes) in RECIPES.items():
-            prepared = Prepared.of(example_settings(name, tutorial) | changes)
-            runs = [prepared.train({"train.seed": seed}) for seed in range(SEEDS)]
-            verdicts = [paired(a.task, a.cv, b.cv).verdict for a, b in combinations(runs, 2)]
-            row(
-                title,
-                round(100 * sum(v in ("better", "worse") for v in verdicts) / len(verdicts), 1),
-            )
+    for title, (name, tutorial, changes) in RECIPES.items():
+        prepared = Prepared.of(example_settings(name, tutorial) | changes)
+        runs = [prepared.train({"train.seed": seed}) for seed in range(SEEDS)]
+        verdicts = [paired(a.task, a.cv, b.cv).verdict for a, b in combinations(runs, 2)]
+        row(
+            title,
+            round(100 * sum(v in ("better", "worse") for v in verdicts) / len(verdicts), 1),
+        )
 
 
 if __name__ == "__main__":

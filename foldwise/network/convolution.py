@@ -7,7 +7,7 @@ from foldwise.network.blueprint import Blueprint
 from foldwise.network.layers import Dense, MemberLayer
 
 # For each block: the window, in cells of 2 x 2 pixels, and the channels. The last is repeated.
-BLOCKS = ((3, 24), (2, 48))
+BLOCKS = ((3, 16), (2, 32))
 SMALLEST_SIDE = 8
 
 
