@@ -88,12 +88,13 @@ def _blueprint(
     original = numbers[: len(encoded.positions)]
     sample = original[:: 1 + len(original) // SAMPLE_ROWS]
     edges = [bin_edges(column, bins) for column in sample.T] if bins > 1 else []
+    embedded = kind in ("periodic", "plain") or not encoded.inputs.rates.size  # else rates suffice
     prior = log_prior(encoded.y[encoded.trains], classes, outputs)
     return Blueprint(
         kind=kind,
         members=members,
         widths=encoded.inputs.widths,
-        vectors=sum(encoded.encoder.vectors) if kind in ("periodic", "plain") else 0,
+        vectors=sum(encoded.encoder.vectors) if embedded else 0,
         image=encoded.schema.image,
         bins=[own.tolist() for own in edges],
         bin_centres=bin_centres(sample, edges),

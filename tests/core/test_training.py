@@ -156,3 +156,11 @@ def test_images_get_a_convolution_that_finds_a_shape_anywhere(tmp_path):
     trained = ready.train()
     assert trained.curves[0].network == "convolution"
     assert ready.test_metrics(trained)["accuracy"] > 0.9
+
+
+def test_a_lone_large_category_is_learnt_without_target_rates():
+    table = customers(2400)[["shop"]]
+    table["y"] = table["shop"].str[-1] < "5"
+    ready = prepared(pd.concat([table] * 2), {"split.folds": 2, "train.epochs": 20})
+    assert ready.encoded.inputs.widths == (0, 0, 1, 0)
+    assert ready.test_metrics(ready.train())["accuracy"] > 0.95
