@@ -7,7 +7,7 @@ from typing import Any
 
 from foldwise.errors import UserError
 from foldwise.params.file import as_text
-from foldwise.scoring.comparison import COVERS
+from foldwise.scoring.comparison import COVERS, ONE_FOLD
 from foldwise.scoring.wording import figure, span
 from foldwise.tracking.history import SHORT_ID, History, Run, loss_of
 from foldwise.tracking.runs import DIGEST, written_params
@@ -59,6 +59,8 @@ def _ranking(history: History, whole: bool) -> tuple[dict[str, Any], list[str]]:
         lines.append(f"{hidden:,} more runs are in --json.")
     verdicts = [entry["against_first"] for entry in entries[1:]]
     lines += dict.fromkeys(f"Not paired: {v['reason']}" for v in verdicts if "reason" in v)
+    if any(verdict.get("folds") == 1 for verdict in verdicts):
+        lines.append(ONE_FOLD)
     lines.append(COVERS if verdicts else "Edit params.yaml and run dvc repro for a second run.")
     return {"experiment": history.name, "runs": entries}, lines
 

@@ -19,6 +19,10 @@ COVERS = (
     "the luck of each fold's training seed. It leaves out other training rows, changes in future "
     "data, and the luck of picking the best of many runs by eye."
 )
+ONE_FOLD = (
+    "With only one fold, the luck of the training seed cannot be seen, and another seed may give "
+    "another verdict."
+)
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,7 @@ class Comparison:
             f"{a} is {relation} {b}: the difference in {METRIC_NAMES[self.loss_name]} is "
             f"{figure(self.difference)} ({interval})."
         )
-        if self.folds == 1:
-            sentence += (
-                " With only one fold, the luck of the training seed cannot be seen, "
-                "and another seed may give another verdict."
-            )
-        return sentence
+        return f"{sentence} {ONE_FOLD}" if self.folds == 1 else sentence
 
 
 def paired(task: Task, a: Scored, b: Scored, tried: int = 1) -> Comparison:
