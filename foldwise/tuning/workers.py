@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 from foldwise.errors import UserError
 from foldwise.features.encoded import Encoded
@@ -29,7 +28,9 @@ def local_workers(encoded: Encoded) -> Iterator[Workers]:
     count = max(2, (os.cpu_count() or 1) // 2)  # a trial keeps up to three cores busy, but unevenly
     pool, code = ThreadPoolExecutor(count), code_digest()
     try:
-        yield Workers(partial(pool.submit, run_trial, encoded, code), lambda: count)
+        yield Workers(
+            lambda params, bars: pool.submit(run_trial, encoded, code, params, bars), lambda: count
+        )
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -56,7 +57,7 @@ def dask_workers(encoded: Encoded, address: str) -> Iterator[Workers]:
         data = client.submit(_same, encoded, pure=False)
         pool, code = client.get_executor(pure=False), code_digest()
         yield Workers(
-            partial(pool.submit, run_trial, data, code),
+            lambda params, bars: pool.submit(run_trial, data, code, params, bars),
             lambda: max(1, len(client.nthreads())),
         )
 
