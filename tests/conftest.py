@@ -6,6 +6,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from hypothesis.internal.conjecture import providers
+
+# Hypothesis also draws on constants in whichever modules are loaded, so a seeded test's examples
+# would depend on the tests that ran before it.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,7 @@ _KEY_NAME = re.compile(r"(.* )?(number|no|nr|key|code)")
 
 def appearance(values: pd.Series) -> Kind:
     """Whether the values are numbers, dates or booleans, typos aside, or else a category."""
-    if values.dtype.kind in _NATIVE:
+    if values.dtype.kind in _NATIVE and values.notna().any():  # an empty one has no type
         return _NATIVE[values.dtype.kind]
     counts = _counts(sample(values))
     if len(counts) <= FEW:  # then one rare level matters, and looking at every row is cheap

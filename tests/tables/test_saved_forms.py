@@ -11,7 +11,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from foldwise.errors import UserError
@@ -145,6 +145,7 @@ def tables(draw):
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 @given(frame=tables())
+@example(frame=pd.DataFrame({"day": pd.NaT, "v": np.arange(6) / 4, "y": [0, 1] * 3}))
 def test_any_table_reads_back_the_same_from_every_format(read, frame):
     expected = read(frame.to_parquet())
     for column in expected.schema.inputs:
