@@ -9,7 +9,7 @@ import pandas as pd
 
 from foldwise.checks.drift import Profile
 from foldwise.errors import UserError
-from foldwise.features.encoder import Encoder
+from foldwise.features.encoder import CHUNK_CELLS, Encoder
 from foldwise.features.inputs import Inputs
 from foldwise.features.rates import Rates
 from foldwise.network.blueprint import Blueprint
@@ -20,8 +20,6 @@ from foldwise.scoring.task import Task
 from foldwise.stored import Record
 from foldwise.tables.conform import conform
 from foldwise.tables.schema import Schema
-
-CHUNK_CELLS = 4_000_000  # rows are encoded a chunk at a time, to bound the memory
 
 
 class Design(Record):

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from foldwise.errors import counted
 from foldwise.stored import Frozen, Record
 from foldwise.tables.schema import Schema
 
@@ -207,7 +208,7 @@ class _Tally:
         return bool(table[filled] @ np.log(table[filled] / expected[filled]) > self.surprise)
 
     def _rows(self, count: int) -> str:
-        return f"{count:,} of {self.rows:,} row" + "s" * (self.rows != 1)
+        return f"{count:,} of {counted(self.rows, 'row')}"
 
     def _shown(self, value: float) -> str:
         if self.trained.kind == "date":

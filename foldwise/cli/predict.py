@@ -104,7 +104,6 @@ def _opened(output: Path | None) -> Iterator[BinaryIO]:
 
 
 def _write(table: pd.DataFrame, file: BinaryIO, header: bool) -> None:
-    """Arrow writes numbers ten times as fast as pandas does."""
     if header:
         line = io.StringIO()
         csv.writer(line, lineterminator="\n").writerow(map(defused, table.columns))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from foldwise.features.encoder import Encoder
+from foldwise.features.encoder import CHUNK_CELLS, Encoder
 from foldwise.features.inputs import Inputs
 from foldwise.features.rates import Rates, fit_rates, rate_targets
 from foldwise.memory import require_memory
@@ -16,8 +16,6 @@ from foldwise.sampling.added import Augmented
 from foldwise.sampling.places import Split
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.schema import Schema
-
-CHUNK_CELLS = 4_000_000  # rows are encoded a chunk at a time, to bound the memory
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from foldwise.params.preparation import EncodeParams
 from foldwise.stored import Frozen, Record
 from foldwise.tables.schema import Schema
 
+CHUNK_CELLS = 4_000_000  # rows are encoded a chunk at a time, to bound the memory
 FIT_CELLS = 10_000_000  # medians and spreads are settled long before this many values
 
 

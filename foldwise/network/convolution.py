@@ -1,4 +1,4 @@
-"""Convolutions for images, as dense layers over patches, which XLA runs far faster on a CPU."""
+"""Convolutions for images, as dense layers over patches, so that one product serves all members."""
 
 import numpy as np
 import tensorflow as tf

@@ -12,7 +12,7 @@ from foldwise.network.losses import logits
 from foldwise.network.model import Network
 from foldwise.scoring.blending import Blend
 
-BATCH = 512  # rows; a larger one falls out of the processor's cache
+BATCH = 512  # rows
 COMPILE_FROM = 20_000  # rows; XLA is quicker, but first takes most of a second
 DTYPES = Inputs(tf.float32, tf.uint8, tf.int32, tf.float32)
 

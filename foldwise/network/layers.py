@@ -106,7 +106,7 @@ class Bins(MemberLayer):
         self.width = len(self.owners)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        spread = tf.matmul(x, tf.one_hot(self.owners, x.shape[-1], axis=0))  # quicker than gather
+        spread = tf.matmul(x, tf.one_hot(self.owners, x.shape[-1], axis=0))
         ramps = tf.clip_by_value((spread - self.starts) * self.slopes, 0.0, 1.0)
         return (ramps - self.centres) * BIN_SCALE
 

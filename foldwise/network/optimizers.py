@@ -30,7 +30,7 @@ class MemberMuon(keras.optimizers.Muon):
             adam_weight_decay=decay,
             adam_lr_ratio=1.0,
             momentum=0.9,
-            ns_steps=3,  # as accurate here as five, and quicker
+            ns_steps=3,  # fewer than Keras's default, to save time
         )
         self._matrices = frozenset(map(id, matrices))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldwise.errors import UserError, quoted
+from foldwise.errors import UserError, counted, quoted
 from foldwise.params.data import DataParams
 from foldwise.tables import limits
 from foldwise.tables.cells import TRUTHS, distinct, level
@@ -60,7 +60,7 @@ def check_target(y: np.ndarray, labels: tuple[str, ...], name: str) -> None:
         )
     counts = np.bincount(y.astype(np.intp), minlength=len(labels))
     rare = [
-        f'"{label}" has {count} {"row" if count == 1 else "rows"}'
+        f'"{label}" has {counted(count, "row")}'
         for label, count in zip(labels, counts, strict=True)
         if count < FEWEST_ROWS
     ]
