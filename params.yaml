@@ -11,6 +11,7 @@ data:
   categorical: []             # columns of numbers that are really codes
   kinds: {}                   # overrule a column's kind: {notes: text, ref: identifier}
   missing: []                 # more spellings of a blank: [unknown, -999]
+  derive: null                # your function that adds columns: features/FILE.py:FUNCTION
   incomplete_rows: keep       # keep, drop
   header: auto                # auto, true, false
   sheet: null                 # a workbook's sheet
@@ -43,7 +44,9 @@ encode:
   missing: flag               # a blank number becomes: flag (median and a flag), median, zero
 
 model:
-  networks: auto              # auto, or a list to blend: bins, periodic, additive, convolution, plain
+  networks: auto              # auto, or a list to blend: bins, periodic, additive, convolution, plain,
+                              # or your own Keras model, as networks/FILE.py:FUNCTION
+  learners: []                # others to blend in: linear, trees
   ensemble: true              # one member per fold; false trains a single network
   hidden: auto                # auto, or layer widths: [64, 32]; [] is the single perceptron
   activation: relu            # relu, silu, elu, selu, tanh, sigmoid, softmax, linear, step, sign; or a list
@@ -56,8 +59,8 @@ train:
   optimizer: muon             # muon, adam, rmsprop, sgd
   learning_rate: 0.02         # about 0.003 suits adam and rmsprop
   schedule: cosine            # cosine, constant
-  weight_decay: auto          # pulls every weight towards zero
-  sparsity: auto              # pulls whole inputs towards zero, which mutes useless columns
+  weight_decay: auto          # shrinks every weight towards zero
+  sparsity: auto              # shrinks whole inputs (group lasso), which mutes useless columns
   batch_size: auto            # auto, all, or a number of rows
   epochs: auto                # auto, or the most to run
   patience: auto              # epochs to wait for a better one; null runs all and keeps the last

@@ -14,10 +14,13 @@ import numpy as np
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import Prepared, geometric_mean, heading, machine, row, timed
+from benchmarks.harness import geometric_mean, heading, machine, row, timed
 from benchmarks.tables import cases
-from foldwise.scoring.blending import fit_blend, log_prior
-from foldwise.training.plan import TABLE_NETWORKS, plan_networks
+from foldwise import pipeline
+from foldwise.ensemble.blend import fit_blend
+from foldwise.ensemble.defaults import TABLE_NETWORKS, plan_networks
+from foldwise.features.encoder import Encoded
+from foldwise.params import Params
 
 RETRAINED = {
     "Adam at 0.004, not Muon": {"train.optimizer": "adam", "train.learning_rate": 0.004},
@@ -25,24 +28,25 @@ RETRAINED = {
 }
 
 
-def cv_loss(prepared: Prepared, changes: dict) -> float:
-    trained = prepared.train(changes)
-    return trained.task.loss(trained.cv.y, trained.cv.predictions)
+def cv_loss(encoded: Encoded, params: Params) -> float:
+    return pipeline.train(encoded, params).record.cv_metrics["log_loss"]
 
 
-def blends(prepared: Prepared) -> dict[str, float]:
+def blends(encoded: Encoded, params: Params) -> dict[str, float]:
     """Networks do not affect each other, so each is trained once and blended in several ways."""
     alone = {
-        kind: prepared.train({"model.networks": [kind], "decision.calibrate": False})
+        kind: pipeline.train(
+            encoded, params.changed({"model.networks": [kind], "decision.calibrate": False})
+        )
         for kind in TABLE_NETWORKS
     }
     logits = {kind: np.log(one.cv.predictions + 1e-30) for kind, one in alone.items()}
-    task, y = alone["bins"].task, alone["bins"].cv.y
-    prior = log_prior(y, len(task.labels), len(task.labels))
+    task, cv = alone["bins"].model.task.model_copy(update={"softmax": True}), alone["bins"].cv
+    y, prior = cv.y, task.prior(cv)
 
     def loss(without: str = "") -> float:
         outputs = np.stack([own for kind, own in logits.items() if kind != without])
-        blend = fit_blend(outputs, y, prior, 0 * prior)
+        blend = fit_blend(outputs, cv, task, prior, 0 * prior)
         return task.loss(y, softmax(np.tensordot(blend.weights, outputs, 1) + blend.bias, axis=1))
 
     return {
@@ -52,20 +56,18 @@ def blends(prepared: Prepared) -> dict[str, float]:
     }
 
 
-def without_rates(prepared: Prepared) -> Prepared:
-    inputs = prepared.encoded.inputs
-    encoded = replace(prepared.encoded, inputs=inputs._replace(rates=inputs.rates[..., :0]))
-    return replace(prepared, encoded=encoded)
+def without_target_encoding(encoded: Encoded) -> Encoded:
+    return replace(encoded, inputs=encoded.inputs._replace(rates=encoded.inputs.rates[..., :0]))
 
 
-def loop_rate(prepared: Prepared) -> float:
+def loop_rate(encoded: Encoded, params: Params) -> float:
     """GFLOP/s of the bins network on one core, counting only the products of dense layers."""
-    params = prepared.params.changed({"model.networks": ["bins"], "train.optimizer": "adam"})
-    [plan], ends = plan_networks(prepared.encoded, params.model, params.train), []
-    prepared.train(params.flat(), observe=lambda *_: ends.append(time.perf_counter()))
-    rows = len(prepared.encoded.training_rows(0))
-    first_layer = plan.blueprint.members * plan.widths[0] * plan.widths[1]  # no input gradient
-    return (6 * plan.weights - 2 * first_layer) * rows / np.median(np.diff(ends)) / 1e9
+    params = params.changed({"model.networks": ["bins"], "train.optimizer": "adam"})
+    [plan], ends = plan_networks(encoded, params), []
+    pipeline.train(encoded, params, observe=lambda *_: ends.append(time.perf_counter()))
+    sizes = [plan.model.members * inputs * outputs for inputs, outputs in plan.kernels]
+    each_row = 6 * sum(sizes) - 2 * sizes[0]  # the first layer has no input gradient
+    return each_row * len(encoded.members[0].training) / np.median(np.diff(ends)) / 1e9
 
 
 def product_rate() -> float:
@@ -82,15 +84,17 @@ def main() -> None:
     ratios: dict[str, dict[str, float]] = defaultdict(dict)
     with tempfile.TemporaryDirectory() as scratch:
         for case in (case for case in cases("benchmark", Path(scratch)) if case.fold == 0):
-            prepared = Prepared.of(case.settings)
-            losses = blends(prepared) | {k: cv_loss(prepared, v) for k, v in RETRAINED.items()}
-            usual = losses["No target rates"] = losses.pop("The default")
-            if prepared.encoded.inputs.widths[3]:
-                losses["No target rates"] = cv_loss(without_rates(prepared), {})
+            params = Params().changed(case.settings)
+            _, encoded = pipeline.prepare(pipeline.ingest(params), params)
+            losses = blends(encoded, params)
+            losses |= {k: cv_loss(encoded, params.changed(v)) for k, v in RETRAINED.items()}
+            usual = losses["No target encoding"] = losses.pop("The default")
+            if encoded.inputs.widths[3]:
+                losses["No target encoding"] = cv_loss(without_target_encoding(encoded), params)
             for name, loss in losses.items():
                 ratios[name][case.name] = loss / usual
             print(case.name, *(f"{v / usual:.3f}" for v in losses.values()), file=sys.stderr)
-        rate = loop_rate(prepared)
+        rate = loop_rate(encoded, params)
 
     print(machine())
     heading("Change", "Out-of-fold log loss over the default's", "Worst table")

@@ -11,40 +11,50 @@ from pathlib import Path
 
 import pandas as pd
 
-import foldwise.training.train  # noqa: F401  (no side's imports are timed)
-from benchmarks.harness import Prepared, datasets, geometric_mean, heading, machine, row, timed
+import foldwise.nn.trainer  # noqa: F401  (no side's imports are timed)
+from benchmarks.harness import datasets, geometric_mean, heading, machine, row, timed
 from benchmarks.tables import cases
+from foldwise import pipeline
+from foldwise.data.schema import Dataset
+from foldwise.params import Params
+from foldwise.split import Split
 
 PUBLISHED = ("catboost", "realmlp", "autogluon")
 
 
-def measure(group: str, peers_python: str | None) -> pd.DataFrame:
+def measure(group: str, peers_python: str | None, seed: int) -> pd.DataFrame:
     """A row for each table and test fold. Times are taken on each table's first fold."""
     results = []
     with tempfile.TemporaryDirectory() as scratch:
         for case in cases(group, Path(scratch)):
-            prepared = Prepared.of(case.settings)
+            params = Params().changed(case.settings | {"train.seed": seed})
+            dataset = pipeline.ingest(params)
+            split, encoded = pipeline.prepare(dataset, params)
             with timed() as watch:
-                trained = prepared.train()
-            loss = prepared.test_metrics(trained)[trained.task.loss_name]
+                model = pipeline.train(encoded, params).model
+            predictions = model.predict_typed(dataset.table.iloc[split.test.positions])
+            loss = model.task.loss(split.test.y, predictions)
             result = {"table": case.name, "foldwise": loss}
             if case.fold == 0:
                 result["foldwise s"] = watch.seconds
                 peers = ("catboost", "realmlp") if group == "benchmark" else ("catboost",)
                 for peer in peers if peers_python else ():
-                    outcome = run_peer(peers_python, peer, prepared, Path(scratch, "peer.parquet"))
+                    outcome = run_peer(
+                        peers_python, peer, dataset, split, Path(scratch, "peer.parquet")
+                    )
                     result |= {peer: outcome["loss"], f"{peer} s": outcome["seconds"]}
             results.append(result)
     return pd.DataFrame(results)
 
 
-def run_peer(python: str, peer: str, prepared: Prepared, path: Path) -> dict[str, float]:
-    dataset, split = prepared.dataset, prepared.split
-    table = dataset.table[[column.name for column in dataset.schema.inputs]].copy()
+def run_peer(
+    python: str, peer: str, dataset: Dataset, split: Split, path: Path
+) -> dict[str, float]:
+    table = dataset.inputs.copy()
     for name in table.select_dtypes("datetime"):
         table[name] = table[name].astype("int64")
-    table = table.assign(__y__=dataset.y, __test__=split.folds < 0)
-    table.iloc[[*split.training, *split.test]].to_parquet(path, index=False)
+    table = table.assign(__y__=dataset.y, __test__=split.rows.folds < 0)
+    table.iloc[[*split.training.positions, *split.test.positions]].to_parquet(path, index=False)
     script = Path(__file__).with_name("peers.py")
     done = subprocess.run([python, "-P", script, peer, path], capture_output=True, check=True)
     return json.loads(done.stdout.splitlines()[-1])
@@ -54,9 +64,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("group", choices=("benchmark", "regression", "wild"))
     parser.add_argument("--peers", metavar="PYTHON", help="a Python that has the peers installed")
+    parser.add_argument("--seed", type=int, default=0, help="train.seed")
     options = parser.parse_args()
 
-    results = measure(options.group, options.peers).groupby("table", sort=False).mean()
+    results = (
+        measure(options.group, options.peers, options.seed).groupby("table", sort=False).mean()
+    )
     if options.group == "benchmark":  # the published losses cover every test fold
         published = pd.read_csv(datasets() / "benchmark/peers.csv")
         losses = published.pivot_table("log_loss", "dataset", "method")

@@ -11,11 +11,9 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from foldwise.scoring.comparison import paired
-from foldwise.scoring.intervals import intervals
-from foldwise.scoring.outcome import Scored
-from foldwise.scoring.task import Classification, Regression, Task
-from foldwise.scoring.wording import METRIC_NAMES
+from foldwise.comparison import intervals, paired
+from foldwise.rows import Rows, Scored
+from foldwise.tasks import METRIC_NAMES, Classification, Regression, Task
 
 World = Callable[[np.random.Generator, int], tuple[Task, Scored]]  # draws so many scored rows
 POPULATION = 300_000  # rows, whose score is taken as the truth
@@ -34,7 +32,7 @@ def classes(
     noise = (random.normal(size=(rows, count)) + random.normal(size=(rows, count))[groups]) / 2**0.5
     predictions = softmax(np.log(shares) + skill * (skill * np.eye(count)[y] + noise), axis=1)
     task = Classification(labels=tuple(map(str, range(count))), positive=1 if count == 2 else None)
-    return task, Scored(np.arange(rows), y, predictions, np.full(rows, -1), groups)
+    return task, Rows(np.arange(rows), y, np.full(rows, -1), groups).scored(predictions)
 
 
 def values(
@@ -44,7 +42,9 @@ def values(
     groups = np.arange(rows) // group_size
     predicted = 2 * random.normal(size=rows)
     y = predicted + random.standard_t(freedom, rows) + 0.5 * random.normal(size=rows)[groups]
-    return Regression(), Scored(np.arange(rows), y, predicted[:, None], np.full(rows, -1), groups)
+    return Regression(), Rows(np.arange(rows), y, np.full(rows, -1), groups).scored(
+        predicted[:, None]
+    )
 
 
 WORLDS: dict[str, tuple[World, int]] = {

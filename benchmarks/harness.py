@@ -1,25 +1,15 @@
-"""What the benchmarks share: the data, the pipeline in one process, and printing."""
+"""What the benchmarks share: the data, timing, and printing."""
 
 import os
 import platform
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-
-from foldwise.features.encoded import Encoded, encode_rows
-from foldwise.params.file import Params
-from foldwise.sampling.augment import augment_rows
-from foldwise.sampling.places import Split
-from foldwise.sampling.split import split_rows
-from foldwise.tables.dataset import Dataset
-from foldwise.tables.ingest import ingest
 
 ON_PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
@@ -37,37 +27,6 @@ def datasets() -> Path:
     if not folder:
         sys.exit("Set FOLDWISE_DATASETS to the folder of data sets; see docs/benchmarks.md.")
     return Path(folder)
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """The stages up to encode, done by the product's own functions."""
-
-    params: Params
-    dataset: Dataset
-    split: Split
-    encoded: Encoded
-
-    @classmethod
-    def of(cls, changes: Mapping[str, Any]) -> "Prepared":
-        params = Params().changed(changes)
-        dataset = ingest(params.data)
-        split = split_rows(dataset, params.split)
-        added = augment_rows(dataset, split, params.augment)
-        return cls(params, dataset, split, encode_rows(dataset, split, added, params.encode))
-
-    def train(self, changes: Mapping[str, Any] | None = None, **options: Any) -> Any:
-        from foldwise.training.plan import plan_networks
-        from foldwise.training.train import train_model
-
-        params = self.params.changed(changes or {})
-        plans = plan_networks(self.encoded, params.model, params.train)
-        return train_model(self.encoded, plans, params.decision, **options)
-
-    def test_metrics(self, trained: Any) -> dict[str, float]:
-        rows = self.split.test
-        inputs = self.encoded.encoder.apply(self.dataset.table.iloc[rows], self.encoded.rates)
-        return trained.task.metrics(self.dataset.y[rows], trained.ensemble.run(inputs))
 
 
 class Watch:

@@ -13,7 +13,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks.harness import ON_PATH, command
-from foldwise.params.file import edit_params
+from foldwise.params import edit_params
 
 DOCS = Path(__file__).parents[1] / "docs"
 EDITS = (

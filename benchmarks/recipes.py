@@ -14,8 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Prepared, command, datasets, heading, machine, row
-from foldwise.project.examples import Example
+from benchmarks.harness import command, datasets, heading, machine, row
+from foldwise import pipeline
+from foldwise.params import Params
+from foldwise.project.create import Example
 
 FILES = {
     "pima": "diabetes.csv",
@@ -36,10 +38,17 @@ def example_settings(name: str, tutorial: bool) -> dict[str, Any]:
 
 
 def ours(name: str, seed: int) -> dict[str, float]:
-    prepared = Prepared.of(example_settings(name, True) | {"split.seed": seed, "train.seed": seed})
-    ends: list[float] = []
-    trained = prepared.train(observe=lambda *_: ends.append(time.perf_counter()))
-    return prepared.test_metrics(trained) | {"epoch": float(np.median(np.diff(ends)))}
+    seeds = {"split.seed": seed, "train.seed": seed}
+    params, ends = Params().changed(example_settings(name, True) | seeds), []
+    dataset = pipeline.ingest(params)
+    split, encoded = pipeline.prepare(dataset, params)
+    model = pipeline.train(
+        encoded, params, observe=lambda *_: ends.append(time.perf_counter())
+    ).model
+    predictions = model.predict_typed(dataset.table.iloc[split.test.positions])
+    return model.task.metrics(split.test.y, predictions) | {
+        "epoch": float(np.median(np.diff(ends)))
+    }
 
 
 def keras(name: str) -> dict[str, float]:

@@ -5,9 +5,11 @@ python -m benchmarks.seeds
 
 from itertools import combinations
 
-from benchmarks.harness import Prepared, heading, row
+from benchmarks.harness import heading, row
 from benchmarks.recipes import example_settings
-from foldwise.scoring.comparison import paired
+from foldwise import pipeline
+from foldwise.comparison import paired
+from foldwise.params import Params
 
 SEEDS = 12
 FOLDS = {"split.folds": 5, "model.ensemble": True}
@@ -25,9 +27,10 @@ RECIPES = {
 def main() -> None:
     heading("Runs", f"Pairs of {SEEDS} seeds called different, in 100")
     for title, (name, tutorial, changes) in RECIPES.items():
-        prepared = Prepared.of(example_settings(name, tutorial) | changes)
-        runs = [prepared.train({"train.seed": seed}) for seed in range(SEEDS)]
-        verdicts = [paired(a.task, a.cv, b.cv).verdict for a, b in combinations(runs, 2)]
+        params = Params().changed(example_settings(name, tutorial) | changes)
+        _, encoded = pipeline.prepare(pipeline.ingest(params), params)
+        runs = [pipeline.train(encoded, params.changed({"train.seed": s})) for s in range(SEEDS)]
+        verdicts = [paired(a.model.task, a.cv, b.cv).verdict for a, b in combinations(runs, 2)]
         row(
             title,
             round(100 * sum(v in ("better", "worse") for v in verdicts) / len(verdicts), 1),

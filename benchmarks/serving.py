@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import requests
 
-import foldwise.tracking
+import foldwise
 from benchmarks.harness import ON_PATH, command, heading, machine, row, timed
 from benchmarks.synthetic import write_table
 from benchmarks.timing import new_project

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.harness import command, heading, machine, row
 from benchmarks.synthetic import write_table
-from foldwise.params.file import edit_params
+from foldwise.params import edit_params
 
 STAGES = ("ingest", "validate", "split", "augment", "encode", "train", "evaluate")
 SHAPES = {

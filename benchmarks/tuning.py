@@ -11,11 +11,10 @@ import optuna
 
 from benchmarks.harness import command, heading, machine, row, timed
 from benchmarks.recipes import file_of
-from foldwise.features.encoded import Encoded
-from foldwise.features.inputs import Inputs
-from foldwise.params.file import as_text, load_params
-from foldwise.training.plan import plan_networks
-from foldwise.tuning.study import changes_of
+from foldwise.ensemble.defaults import plan_networks
+from foldwise.features.encoder import Encoded, Inputs
+from foldwise.params import as_yaml, load_params
+from foldwise.tuning import changes_of
 
 TRIALS = 24
 RIVAL_TRIALS = 3  # the rivals are slow, so they run only the first few of the same trials
@@ -23,13 +22,12 @@ RIVAL_TRIALS = 3  # the rivals are slow, so they run only the first few of the s
 
 def keras_trial(project: Path, changes: dict) -> float:
     """The same networks, folds, batches, optimiser and patience; a `fit` for each member."""
-    import keras
-
-    from foldwise.network.model import Network
-    from foldwise.network.optimizers import make_optimizer
+    from foldwise.nn.backend import keras
+    from foldwise.nn.models import keras_model
+    from foldwise.nn.trainer import make_optimizer
 
     class Member(keras.Model):
-        def __init__(self, network: Network) -> None:
+        def __init__(self, network: keras.Model) -> None:
             super().__init__()
             self.network = network
 
@@ -38,19 +36,18 @@ def keras_trial(project: Path, changes: dict) -> float:
 
     encoded, losses = Encoded.read(project / "data/encode"), []
     params = load_params(project / "params.yaml").changed(changes)
-    for plan in plan_networks(encoded, params.model, params.train):
-        for fold in range(encoded.fold_count):
-            network = Network(plan.blueprint.model_copy(update={"members": 1}), fold)
-            member, regimen = Member(network), plan.regimen
+    for plan in plan_networks(encoded, params):
+        for fold, own in enumerate(encoded.members):
+            network = keras_model(plan.model.model_copy(update={"members": 1}), fold)
+            member, config = Member(network), plan.train
             loss = keras.losses.BinaryCrossentropy(from_logits=True)
-            member.compile(make_optimizer(network, regimen), loss)
+            member.compile(make_optimizer(network, config), loss)
             train, validation = (
-                (tuple(part[rows] for part in encoded.original_inputs), encoded.y[rows])
-                for rows in (encoded.training_rows(fold), encoded.validation_rows(fold))
+                (tuple(encoded.inputs_of(fold, rows)), encoded.rows.y[rows]) for rows in own
             )
-            stop = keras.callbacks.EarlyStopping(patience=regimen.patience)
+            stop = keras.callbacks.EarlyStopping(patience=config.patience)
             past = member.fit(
-                *train, regimen.batch_size, regimen.epochs, 0, [stop], validation_data=validation
+                *train, config.batch_size, config.epochs, 0, [stop], validation_data=validation
             )
             losses.append(min(past.history["val_loss"]))
     return float(np.mean(losses))
@@ -72,13 +69,13 @@ def main(project: Path) -> None:
 
     with timed() as watch:
         for changes in same:
-            settings = [f"--set-param={key}={as_text(value)}" for key, value in changes.items()]
+            settings = [f"--set-param={key}={as_yaml(value)}" for key, value in changes.items()]
             command(project, "dvc", "exp", "run", "--queue", *settings)
         command(project, "dvc", "exp", "run", "--run-all")
     rates["`dvc exp run --queue`"] = RIVAL_TRIALS / watch.seconds
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    import keras  # noqa: F401  (not timed)
+    import foldwise.nn.trainer  # noqa: F401  (not timed)
 
     with timed() as watch:
         optuna.create_study().optimize(lambda t: keras_trial(project, same[t.number]), RIVAL_TRIALS)

@@ -1,12 +1,7 @@
 """The error a user sees: what is wrong, where, and what to do, with no traceback."""
 
 import difflib
-import errno
-import os
-import sys
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import NoReturn
+from collections.abc import Collection, Iterable
 
 
 class UserError(ValueError):
@@ -31,22 +26,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def run_and_exit(work: Callable[[], object]) -> NoReturn:
-    """Do `work`. If the user or the machine makes it fail, print one plain message."""
-    status = 1
-    try:
-        work()
-        sys.stdout.flush()
-        status = 0
-    except BrokenPipeError:
-        pass  # the reader, such as `head`, has seen enough
-    except (UserError, OSError) as error:
-        full = getattr(error, "errno", None) == errno.ENOSPC
-        remedy = ". Free some space and run the command again." if full else ""
-        print(f"error: {error}{remedy}", file=sys.stderr)
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        status = 130
-    with suppress(OSError):
-        sys.stdout.flush()
-    os._exit(status)  # unloading the large libraries would take another second
+def require_column(name: str, columns: Collection[str], origin: str, hint: str = "") -> None:
+    """`origin` is the parameter or option that names the column."""
+    if name not in columns:
+        hint = hint or did_you_mean(name, columns) or f" The columns are {quoted(columns)}."
+        raise UserError(f'{origin} names "{name}", but the table has no such column.{hint}')

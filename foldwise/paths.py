@@ -1,11 +1,16 @@
-"""Where a project's files go, relative to its root, and how to write one whole or not at all."""
+"""Where a project's files go, relative to its root, and how that root is found."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
+from foldwise.errors import UserError
+
 PARAMS = Path("params.yaml")
+PINS = Path("requirements.txt")
+VARIABLES = Path("foldwise.yaml")
+STAGES = Path("stages")
+FEATURES = Path("features")
+NETWORKS = Path("networks")
 
 RAW = Path("data/raw")
 INGEST = Path("data/ingest")
@@ -17,8 +22,7 @@ TRAIN = Path("data/train")
 MODEL = TRAIN / "model"
 TRAINING = TRAIN / "training.json"
 OUT_OF_FOLD = TRAIN / "out_of_fold.npz"
-PROFILE = ENCODE / "profile.json"
-BASELINES = ENCODE / "baselines.npz"
+EVALUATED = Path("data/evaluate/fingerprint.txt")  # of the training that reports/ is about
 CHECKPOINTS = Path("data/checkpoints")
 COMPILED = Path("data/compiled")
 STUDIES = Path("data/studies")
@@ -33,19 +37,48 @@ RUN_REPORT = REPORTS / "report.html"
 METRICS = REPORTS / "metrics.json"
 PLOTS = REPORTS / "plots"
 
+NO_PROJECT = "is not a foldwise project. Go to one, or make one: foldwise init DIR"
 
-def project_root() -> Path:
+
+def enclosing_project() -> Path | None:
+    """The root of the project that the current folder is in, as a path from here."""
+    here = Path.cwd()
+    for steps, folder in enumerate((here, *here.parents)):
+        if (folder / PARAMS).is_file() and (folder / STAGES).is_dir():
+            return Path(*[".."] * steps)
+    return None
+
+
+def require_project() -> Path:
+    if project := enclosing_project():
+        return project
+    raise UserError(f"This {NO_PROJECT}")
+
+
+def require_runs(subject: str = "This") -> Path:
+    """The project, or else the current folder if foldwise.fit can have logged runs from it."""
+    if project := enclosing_project():
+        return project
+    if DATABASE.exists() or os.environ.get("MLFLOW_TRACKING_URI"):
+        return Path()
+    raise UserError(f"{subject} {NO_PROJECT}")
+
+
+def require_empty(folder: Path, remedy: str = "Name a new one.") -> Path:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} is not an empty folder. {remedy}")
+    return folder
+
+
+def home_of(project: Path) -> Path:
     """The real project, also while DVC runs an experiment in a temporary copy of it."""
-    return Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    in_copy = "DVC_ROOT" in os.environ and ".dvc" in project.resolve().parts
+    return Path(os.environ["DVC_ROOT"] if in_copy else project).resolve()
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch file to write. It takes the place of `path` only if the block completes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+def require_inside(folder: Path, file: str | None, key: str) -> None:
+    """dvc.yaml cannot list a file that a parameter may or may not name, so it lists a folder."""
+    if file and not Path(os.path.abspath(file)).is_relative_to(folder.absolute()):  # noqa: PTH100
+        raise UserError(
+            f'{key} names "{file}", where DVC would not notice a change. Put it in {folder}/.'
+        )

@@ -1,5 +1,19 @@
-"""One script per DVC stage. Each imports a slow library only once params.yaml has passed."""
+"""One script per DVC stage: it reads its inputs, calls its step, and writes the result."""
 
 import gc
+from collections.abc import Callable
 
 gc.set_threshold(200_000)  # collecting garbage while importing wastes a fifth of the time
+
+
+def run_stage(main: Callable) -> None:
+    """Only on the pinned versions. A problem that the user can fix ends in a plain message."""
+    from foldwise.environment import run_and_exit
+    from foldwise.params import load_params
+    from foldwise.project.release import require_pins
+
+    def checked() -> None:
+        require_pins()
+        main(load_params())
+
+    run_and_exit(checked)

@@ -1,25 +1,16 @@
 """The user's file becomes one typed table, with a note of what was read as what."""
 
-from pathlib import Path
-
-from foldwise import paths
-from foldwise.errors import UserError
-from foldwise.params.file import Params
-from foldwise.stage import run_stage
-from foldwise.tables.ingest import ingest
-from foldwise.tables.summary import summary
+from foldwise import paths, pipeline
+from foldwise.params import Params
+from stages import run_stage
 
 
 def main(params: Params) -> None:
-    test = params.data.test
-    if test and not Path(test).absolute().is_relative_to(paths.RAW.absolute()):
-        raise UserError(
-            f'data.test is "{test}", where DVC would not notice a change. Put it in {paths.RAW}, '
-            "as foldwise use --test does."
-        )
-    dataset = ingest(params.data)
+    paths.require_inside(paths.RAW, params.data.test, "data.test")
+    paths.require_inside(paths.FEATURES, params.data.derive, "data.derive")
+    dataset = pipeline.ingest(params)
     dataset.write(paths.INGEST)
-    print(*summary(dataset), sep="\n")
+    print(*dataset.summary(), sep="\n")
 
 
 if __name__ == "__main__":

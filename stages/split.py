@@ -1,14 +1,13 @@
-"""Each row gets a place: the test set, or one of the folds."""
+"""Each row goes to the test set, or to one of the folds."""
 
-from foldwise import paths
-from foldwise.params.file import Params
-from foldwise.sampling.split import split_rows
-from foldwise.stage import run_stage
-from foldwise.tables.dataset import Dataset
+from foldwise import paths, pipeline
+from foldwise.data.schema import Dataset
+from foldwise.params import Params
+from stages import run_stage
 
 
 def main(params: Params) -> None:
-    split = split_rows(Dataset.read(paths.INGEST), params.split)
+    split = pipeline.split(Dataset.read(paths.INGEST), params)
     split.write(paths.SPLIT)
     print(*split.notes, sep="\n")
 

@@ -1,23 +1,23 @@
 """Great Expectations and the leak checks look at the table. Bad data stops here."""
 
-from foldwise import paths
+from foldwise import paths, pipeline
+from foldwise.data.schema import Dataset
 from foldwise.errors import UserError
-from foldwise.params.file import Params
-from foldwise.stage import run_stage
-from foldwise.tables.dataset import Dataset
+from foldwise.params import Params
+from foldwise.reports.data import data_report
+from foldwise.storage import write_text
+from foldwise.validation.rules import kept_rules
+from stages import run_stage
 
 
 def main(params: Params) -> None:
-    from foldwise.checks.validation import validate
-    from foldwise.reports.data import write_data_report
-
     dataset = Dataset.read(paths.INGEST)
-    validation = validate(dataset, params.validation, paths.KEPT_SUITE)
-    write_data_report(dataset, validation, paths.DATA_REPORT)
+    validation = pipeline.validate(dataset, params, kept_rules(paths.KEPT_SUITE, dataset.table))
+    write_text(paths.DATA_REPORT, data_report(dataset, validation))
     if not validation.passed:
         raise UserError(f"{validation.message()}\nThe rows are shown in {paths.DATA_REPORT}.")
     validation.write(paths.VALIDATE / "validation.json")
-    print(*validation.lines(), sep="\n")
+    print(*validation.summary(), sep="\n")
 
 
 if __name__ == "__main__":

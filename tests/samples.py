@@ -1,14 +1,13 @@
 """Small tables made for the tests, and the pipeline run on them in this process."""
 
-import tempfile
-from pathlib import Path
+import io
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Prepared
-from foldwise.checks.drift import profile
-from foldwise.predictor import Model
+from foldwise import pipeline
+from foldwise.params import Params
 
 QUICK = {"model.networks": ["bins"], "model.hidden": [16], "train.epochs": 4}
 
@@ -33,16 +32,26 @@ def customers(rows=400, seed=0):
 
 
 def prepared(table, changes=None, test=None):
-    """The last column is the target."""
-    with tempfile.TemporaryDirectory() as folder:
-        files = {"data.path": table} | ({} if test is None else {"data.test": test})
-        for key, rows in files.items():
-            rows.to_csv(Path(folder, f"{key}.csv"), index=False)
-        settings = {key: str(Path(folder, f"{key}.csv")) for key in files}
-        return Prepared.of(QUICK | settings | {"data.target": table.columns[-1]} | (changes or {}))
+    """The steps up to encode, on a file or on a frame whose last column is the target."""
+    if isinstance(table, pd.DataFrame):
+        table, test = (rows if rows is None else _as_in_a_file(rows) for rows in (table, test))
+        params = Params().changed(QUICK | {"data.target": table.columns[-1]} | (changes or {}))
+    else:
+        table, params = None, Params().changed({"data.path": str(table)} | changes)
+    dataset = pipeline.ingest(params, table, test)
+    split, encoded = pipeline.prepare(dataset, params)
+    return SimpleNamespace(params=params, dataset=dataset, split=split, encoded=encoded)
 
 
-def model_of(ready, trained):
-    schema, encoded = ready.dataset.schema, ready.encoded
-    seen = profile(ready.dataset.table.iloc[ready.split.training], schema)
-    return Model(schema, encoded.encoder, encoded.rates, trained.ensemble, trained.task, seen)
+def _as_in_a_file(rows):
+    return pd.read_csv(io.StringIO(rows.to_csv(index=False)), dtype=str, keep_default_na=False)
+
+
+def trained_on(ready, changes=None, **options):
+    return pipeline.train(ready.encoded, ready.params.changed(changes or {}), **options)
+
+
+def scores_of(ready, trained):
+    """On the test rows."""
+    test, model = ready.split.test, trained.model
+    return model.task.metrics(test.y, model.predict_typed(ready.dataset.table.iloc[test.positions]))

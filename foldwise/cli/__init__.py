@@ -1,1 +1,1 @@
-"""The `foldwise` command: a module for each subcommand."""
+"""The `foldwise` command."""

@@ -3,13 +3,19 @@
 import argparse
 import gc
 import importlib
-import os
-import sys
 from pathlib import Path
 
-from foldwise.errors import run_and_exit
+import foldwise
+from foldwise.environment import run_and_exit
 
 EXAMPLES = ("pima", "shoppers", "churn", "banknote", "mnist")
+MODULES = {
+    "compare": "runs",
+    "promote": "runs",
+    "ui": "runs",
+    "predict": "models",
+    "export": "models",
+}
 RUN = "latest, a run's name or id, or an alias such as champion"
 GETTING_STARTED = """to get going:
   foldwise init my-project --data table.csv --target COLUMN
@@ -19,11 +25,11 @@ GETTING_STARTED = """to get going:
 
 
 def main() -> None:
-    _prefer_the_projects_library()
     gc.set_threshold(200_000)  # collecting garbage while importing wastes a fifth of the time
     options = vars(parser().parse_args())
     command = options.pop("command")
-    run_and_exit(lambda: importlib.import_module(f"foldwise.cli.{command}").run(**options))
+    module = f"foldwise.cli.{MODULES.get(command, 'project')}"
+    run_and_exit(lambda: getattr(importlib.import_module(module), command)(**options))
 
 
 def parser() -> argparse.ArgumentParser:
@@ -33,6 +39,7 @@ def parser() -> argparse.ArgumentParser:
         epilog=GETTING_STARTED,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    top.add_argument("--version", action="version", version=f"foldwise {foldwise.__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(
@@ -60,6 +67,7 @@ def parser() -> argparse.ArgumentParser:
     init = command("init", "make a project that is ready for dvc repro", data)
     init.add_argument("folder", type=Path, metavar="DIR")
     command("use", "point this project at other data", data)
+    command("upgrade", "bring this project to the installed foldwise and libraries")
     command("expect", "keep expectations inferred from today's data, to hold later files to")
 
     compare = command("compare", "rank the runs, or tell whether two really differ", runs)
@@ -110,12 +118,3 @@ def parser() -> argparse.ArgumentParser:
 
 def _absolute(path: str) -> Path:
     return Path(path).expanduser().absolute()
-
-
-def _prefer_the_projects_library() -> None:
-    """A project has its own copy of the library, which `dvc repro` runs. Commands must agree."""
-    own = Path("foldwise/cli/main.py")
-    elsewhere = Path("dvc.yaml").exists() and own.exists() and not own.samefile(__file__)
-    if elsewhere and sys.argv[1:2] != ["init"]:
-        os.environ.pop("PYTHONSAFEPATH", None)
-        os.execv(sys.executable, [sys.executable, "-m", "foldwise", *sys.argv[1:]])

@@ -1,1 +1,1 @@
-"""Fitted encoders, from typed rows to a network's inputs."""
+"""Fitted encoders, from typed rows to a learner's inputs."""

@@ -1,123 +1,257 @@
-"""Typed rows to a network's inputs. Fitted on training rows only."""
+"""Typed rows to the arrays that learners take. Encoders are fitted on training rows only."""
 
-from typing import Self
+import hashlib
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self, get_args
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
+from foldwise.augment import Augmented
+from foldwise.data.schema import Dataset, Schema, Source
+from foldwise.drift import Profile, profile_of
+from foldwise.environment import library_digest, require_memory
 from foldwise.errors import UserError, did_you_mean
-from foldwise.features.categories import Category, Words
-from foldwise.features.inputs import Inputs
-from foldwise.features.numbers import DATE_PARTS, Scaler, date_parts
-from foldwise.features.rates import Rates
-from foldwise.params.preparation import EncodeParams
-from foldwise.stored import Frozen, Record
-from foldwise.tables.schema import Schema
+from foldwise.features.columns import DATE_PARTS, ColumnEncoder, Embedded, Feature
+from foldwise.features.target_encoding import TargetEncoder, fit_target_encoder
+from foldwise.ops import NUMPY, Ops, Tensor
+from foldwise.params import ColumnKind, EncodeParams, Scaling
+from foldwise.rows import Rows
+from foldwise.split import Member, Split, members_of
+from foldwise.storage import Frozen, Record, read_arrays, write_arrays
 
 CHUNK_CELLS = 4_000_000  # rows are encoded a chunk at a time, to bound the memory
 FIT_CELLS = 10_000_000  # medians and spreads are settled long before this many values
+SOFT_LIMIT = 3.0  # robust scaling squeezes values towards this many spreads from the median
+HARD_LIMIT = 1e12  # far beyond ordinary data, yet its square still fits a float32
 
 
-class Columns(Frozen):
-    """The input columns, by how each is encoded."""
+class Inputs(NamedTuple):
+    """NumPy arrays or tensors. ONNX graphs name their inputs after these fields."""
 
-    numbers: tuple[str, ...]
-    dates: tuple[str, ...]
-    booleans: tuple[str, ...]
-    categories: tuple[Category, ...]
-    texts: tuple[Words, ...]
+    numbers: Tensor  # [rows, n] float32: scaled numbers, parts of dates, label-encoded categories
+    flags: Tensor  # [rows, f] uint8: one-hot categories, booleans, words, blanks
+    codes: Tensor  # [rows, c] int32: rows of the embedding table, for categories with many levels
+    rates: Tensor  # [rows, r] float32: the target encodings of those categories
 
-    def having(self, method: str) -> list[Category]:
-        return [category for category in self.categories if category.method == method]
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(part.shape[-1] for part in self)
 
-    def unscaled(self, rows: pd.DataFrame) -> np.ndarray:
-        """[rows, n] float64 with NaN for blanks: all that enters the network as a number."""
-        return np.column_stack(
-            [
-                rows[list(self.numbers)].to_numpy(float),
-                *(date_parts(rows[name]) for name in self.dates),
-                *(category.codes(rows[category.name]) for category in self.having("label")),
-            ]
+    def matrix(self, ops: Ops = NUMPY) -> Tensor:
+        """All but the codes, side by side, for all but the built-in networks."""
+        parts = (self.numbers, ops.to_float(self.flags), self.rates)
+        return ops.concatenate([part for part in parts if part.shape[-1]] or parts, -1)
+
+    def take(self, rows: Any) -> "Inputs":
+        return Inputs(*(part[rows] for part in self))
+
+
+class Scaler(Frozen):
+    scaling: Scaling
+    fill: tuple[float, ...]  # per column, what a blank becomes
+    centre: tuple[float, ...]
+    spread: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, values: np.ndarray, scaling: Scaling, zero_fill: bool) -> Self:
+        """`values` is [rows, columns], with NaN for blanks."""
+        centre, spread = np.zeros(values.shape[1]), np.ones(values.shape[1])
+        with warnings.catch_warnings(action="ignore"):  # a column may be blank in all these rows
+            quantiles = np.nanquantile(values, [0.25, 0.5, 0.75], axis=0).reshape(3, -1)
+            low, median, high = quantiles
+            if scaling == "robust":
+                deviation = np.nanstd(values, axis=0)
+                centre, spread = median, np.where(high > low, high - low, deviation)
+            elif scaling == "standard":
+                centre, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+            elif scaling == "range" and values.size:
+                centre, spread = (
+                    centre + np.nanmin(values),
+                    spread * (np.nanmax(values) - np.nanmin(values)),
+                )
+        return cls(
+            scaling=scaling,
+            fill=np.nan_to_num(median * (not zero_fill)).tolist(),
+            centre=np.nan_to_num(centre).tolist(),
+            spread=np.where(spread > 0, spread, 1).tolist(),
         )
 
-    def codes(self, rows: pd.DataFrame) -> np.ndarray:
-        """[rows, c] levels of the categories that are too large for one-hot."""
-        codes = [category.codes(rows[category.name]) for category in self.having("embedding")]
-        return np.column_stack([np.zeros((len(rows), 0), np.int64), *codes])
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        z = np.where(np.isnan(values), self.fill, values)
+        z -= self.centre
+        z /= self.spread
+        z = np.clip(z, -HARD_LIMIT, HARD_LIMIT, out=z).astype(np.float32)
+        if self.scaling == "robust":
+            z /= np.sqrt(1 + np.square(z / np.float32(SOFT_LIMIT)))
+        elif self.scaling == "unit_length":
+            z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1e-12)
+        return z
 
 
 class Encoder(Record):
-    columns: Columns
+    columns: tuple[Annotated[ColumnEncoder, Field(discriminator="kind")], ...]
     scaler: Scaler
-    blank_numbers: tuple[int, ...]  # which of the unscaled numbers get a flag when blank
-    blank_booleans: tuple[str, ...]
 
     @classmethod
     def fit(cls, rows: pd.DataFrame, schema: Schema, params: EncodeParams) -> Self:
-        columns = _fit_columns(rows, schema, params)
+        kinds = {k: [c.name for c in schema.inputs if c.kind == k] for k in get_args(ColumnKind)}
+        for name in params.label:
+            if name not in (allowed := kinds["category"] + kinds["boolean"]):
+                hint = did_you_mean(name, allowed)
+                raise UserError(f'encode.label names "{name}", which is not a category.{hint}')
+        columns = [one for each in get_args(ColumnEncoder) for one in each.fit(rows, kinds, params)]
         scaling = params.numbers
         if scaling == "auto":
             scaling = "range" if schema.image else "robust"
-        sample = rows.iloc[:: 1 + rows.size // FIT_CELLS]
-        scaler = Scaler.fit(columns.unscaled(sample), scaling, params.missing == "zero")
-
-        blank = rows.isna().any() & (params.missing == "flag")
-        first_date = len(columns.numbers)
-        places = {name: i for i, name in enumerate(columns.numbers)}
-        places |= {name: first_date + i * len(DATE_PARTS) for i, name in enumerate(columns.dates)}
-        return cls(
-            columns=columns,
-            scaler=scaler,
-            blank_numbers=[place for name, place in places.items() if blank[name]],
-            blank_booleans=[name for name in columns.booleans if rows[name].hasnans],
-        )
+        sample = _stacked(columns, "numbers", rows.iloc[:: 1 + rows.size // FIT_CELLS], float)
+        return cls(columns=columns, scaler=Scaler.fit(sample, scaling, params.missing == "zero"))
 
     @property
     def vectors(self) -> list[int]:
         """How many embedding vectors each large category has; its last is for all other levels."""
-        return [category.embedded + 1 for category in self.columns.having("embedding")]
+        return [each.embedded + 1 for each in self.columns if isinstance(each, Embedded)]
 
-    def apply(self, rows: pd.DataFrame, rates: Rates | None) -> Inputs:
-        """Encode `rows`. Without `rates`, that part is left empty."""
-        columns = self.columns
-        unscaled, codes = columns.unscaled(rows), columns.codes(rows)
-        flags = [
-            np.isnan(unscaled[:, self.blank_numbers]),
-            *(rows[name].to_numpy(bool, na_value=False) for name in columns.booleans),
-            *(rows[name].isna().to_numpy() for name in self.blank_booleans),
-            *(
-                category.codes(rows[category.name])[:, None] == np.arange(len(category.levels))
-                for category in columns.having("one_hot")
-            ),
-            *(words.flags(rows[words.name]) for words in columns.texts),
-        ]
-        sizes = np.array(self.vectors, np.int64)
-        own_vector = (codes >= 0) & (codes < sizes)
+    def features(self, part: str) -> list[Feature]:
+        """What each column of `numbers`, `flags` or `codes` is."""
+        return [one for each in self.columns if each.part == part for one in each.features()]
+
+    def levels(self, rows: pd.DataFrame) -> np.ndarray:
+        """[rows, c] the level of each large category."""
+        return _stacked(self.columns, "codes", rows, np.int64)
+
+    def transform(self, rows: pd.DataFrame, target_encoder: TargetEncoder | None) -> Inputs:
+        """Without a target encoder, its part is left empty."""
+        levels, sizes = self.levels(rows), np.array(self.vectors, np.int64)
+        vectors = np.where((levels >= 0) & (levels < sizes), levels, sizes - 1)
         return Inputs(
-            numbers=self.scaler.apply(unscaled),
-            flags=np.column_stack(flags).view(np.uint8),
-            codes=(np.cumsum(sizes) - sizes + np.where(own_vector, codes, sizes - 1)).astype(
-                "int32"
-            ),
-            rates=rates.apply(codes) if rates else np.zeros((len(rows), 0), np.float32),
+            self.scaler.transform(_stacked(self.columns, "numbers", rows, float)),
+            _stacked(self.columns, "flags", rows, np.uint8),
+            (np.cumsum(sizes) - sizes + vectors).astype(np.int32),
+            target_encoder.transform(levels) if target_encoder else np.float32(levels[:, :0]),
+        )
+
+    @classmethod
+    def from_format_1(cls, content: dict[str, Any]) -> dict[str, Any]:
+        old = content["columns"]
+        unscaled = old["numbers"] + [name for name in old["dates"] for _ in DATE_PARTS]
+        columns = [
+            {"kind": "numbers", "columns": old["numbers"]},
+            *({"kind": "date_parts", "column": name} for name in old["dates"]),
+            {"kind": "missing", "columns": [unscaled[i] for i in content["blank_numbers"]]},
+            {"kind": "booleans", "columns": old["booleans"], "nullable": content["blank_booleans"]},
+            *(c | {"kind": c["method"], "column": c["name"]} for c in old["categories"]),
+            *(words | {"kind": "words", "column": words["name"]} for words in old["texts"]),
+        ]
+        return content | {"columns": [each for each in columns if each.get("columns") != []]}
+
+
+def chunks(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """At least one."""
+    step = 1 + CHUNK_CELLS // rows.shape[1]
+    return (rows.iloc[start : start + step] for start in range(0, max(len(rows), 1), step))
+
+
+def _stacked(columns: Sequence[ColumnEncoder], part: str, rows: pd.DataFrame, dtype: Any) -> Tensor:
+    found = [each.transform(rows) for each in columns if each.part == part]
+    return np.hstack([np.zeros((len(rows), 0), dtype), *found], dtype=dtype)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The original training rows, then the added ones. There are no test rows here."""
+
+    source: Source
+    schema: Schema
+    profile: Profile
+    encoder: Encoder
+    target_encoder: TargetEncoder
+    inputs: Inputs  # `rates` is [members, rows, r]: each member has its own
+    rows: Rows  # an added row has its parent's
+    members: list[Member]
+
+    @property
+    def originals(self) -> Rows:
+        return self.rows[: self.profile.rows]
+
+    @property
+    def trained_on(self) -> Rows:
+        """The rows that some member learns from: with added ones, without undersampled ones."""
+        used = np.zeros(len(self.rows), bool)
+        for member in self.members:
+            used[member.training] = True
+        return self.rows[used]
+
+    @property
+    def validated(self) -> bool:
+        return bool(len(self.members[0].validation))
+
+    def inputs_of(self, member: int | np.ndarray, rows: np.ndarray) -> Inputs:
+        """As one member sees these rows, or as one member for each row does."""
+        numbers, flags, codes, rates = self.inputs
+        return Inputs(numbers[rows], flags[rows], codes[rows], rates[member, rows])
+
+    def digest(self, *settings: object) -> str:
+        """Of these rows, the library and `settings`: of all that decides a training."""
+        digest = hashlib.sha256(f"{library_digest()}{settings}".encode())
+        rows = [array for array in vars(self.rows).values() if array is not None]
+        for array in (*self.inputs, *rows, *chain(*self.members)):
+            digest.update(np.ascontiguousarray(array).ravel().view(np.uint8))
+        return digest.hexdigest()[:20]
+
+    def summary(self) -> str:
+        return f"{len(self.rows):,} rows of {sum(self.inputs.widths):,} inputs"
+
+    def write(self, folder: Path) -> None:
+        for name in ("source", "schema", "profile", "encoder"):
+            getattr(self, name).write(folder / f"{name}.json")
+        write_arrays(folder / "target_encoder.npz", vars(self.target_encoder))
+        write_arrays(folder / "inputs.npz", self.inputs._asdict())
+        self.rows.write(folder / "rows.npz")
+        for number, member in enumerate(self.members):
+            write_arrays(folder / f"member_{number:02}.npz", member._asdict())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(
+            Source.read(folder / "source.json"),
+            Schema.read(folder / "schema.json"),
+            Profile.read(folder / "profile.json"),
+            Encoder.read(folder / "encoder.json"),
+            TargetEncoder(**read_arrays(folder / "target_encoder.npz")),
+            Inputs(**read_arrays(folder / "inputs.npz")),
+            Rows.read(folder / "rows.npz"),
+            [Member(**read_arrays(path)) for path in sorted(folder.glob("member_*.npz"))],
         )
 
 
-def _fit_columns(rows: pd.DataFrame, schema: Schema, params: EncodeParams) -> Columns:
-    def named(*kinds: str) -> list[str]:
-        return [column.name for column in schema.inputs if column.kind in kinds]
+def encode_rows(dataset: Dataset, split: Split, added: Augmented, params: EncodeParams) -> Encoded:
+    schema, positions = dataset.schema, split.training.positions
+    original = dataset.inputs.iloc[positions]
+    encoder = Encoder.fit(original, schema, params)
+    rows = split.rows[np.concatenate([positions, added.parents])]
+    members = members_of(rows.folds, ~np.isin(rows.positions, added.undersampled), len(positions))
 
-    for name in params.label:
-        if name not in (allowed := named("category", "boolean")):
-            hint = did_you_mean(name, allowed)
-            raise UserError(f'encode.label names "{name}", which is not a category column.{hint}')
-    return Columns(
-        numbers=named("number"),
-        dates=named("date"),
-        booleans=named("boolean"),
-        categories=[
-            Category.fit(rows[name], "label" if name in params.label else params.categories)
-            for name in named("category")
-        ],
-        texts=[Words.fit(rows[name]) for name in named("text")],
+    sample = encoder.transform(original.iloc[:1], None)
+    encodings = len(encoder.vectors) * (1 + schema.task.encoded_targets(rows.y[:1]).size)
+    row_size = sum(part.nbytes for part in sample) + 4 * len(members) * encodings
+    size = 2 * len(rows) * row_size  # training holds a second copy
+    require_memory(size, "Encoding", "Use fewer rows or columns, or augment less.")
+
+    inputs = Inputs(*(np.empty((len(rows), part.shape[1]), part.dtype) for part in sample))
+    done, levels = 0, []
+    for chunk in chain(chunks(original), chunks(added.inputs) if len(added.parents) else ()):
+        for array, part in zip(inputs, encoder.transform(chunk, None), strict=True):
+            array[done : done + len(chunk)] = part
+        levels.append(encoder.levels(chunk))
+        done += len(chunk)
+    target_encoder, encoded = fit_target_encoder(
+        np.concatenate(levels), rows, len(positions), members, schema.task
     )
+    profile, inputs = profile_of(original, schema), inputs._replace(rates=encoded)
+    return Encoded(dataset.source, schema, profile, encoder, target_encoder, inputs, rows, members)

@@ -1,1 +1,1 @@
-"""Making a project, and pointing it at data."""
+"""Making a project, pointing it at data, and keeping it on one release."""

@@ -1,1 +1,1 @@
-"""HTML reports and plots."""
+"""HTML reports and plots. Only this package imports matplotlib."""

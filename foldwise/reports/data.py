@@ -1,67 +1,54 @@
 """The data report: how the table was read, what it holds, and what the checks found."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from foldwise.checks.distributions import brief, distribution, shown_classes
-from foldwise.errors import counted
-from foldwise.reports.page import write_page
-from foldwise.tables.dataset import Dataset
-from foldwise.tables.schema import Column
-
-if TYPE_CHECKING:
-    from foldwise.checks.validation import Validation
+from foldwise.bootstrap import ratio
+from foldwise.data.schema import Column, Dataset
+from foldwise.display import cell
+from foldwise.reports.charts import PALETTE, SECOND, Chart, picture, render
+from foldwise.validation.checks import Validation
 
 MOST_CHARTS = 24
 MOST_CORRELATED = 16
 MOST_PICTURES = 20
-PICTURE_SIDE = 32
-SHADES = 12
 CHARTED_ROWS = 200_000  # a sample this large draws the same as the whole
 CORRELATED_ROWS = 20_000
 
-
-@dataclass(frozen=True)
-class Reading:
-    """One line of the table of columns."""
-
-    column: Column
-    missing: int
-    values: str
+BINS = 24
+MOST_VALUES = 8
 
 
-def write_data_report(dataset: Dataset, validation: "Validation", path: Path) -> None:
+def data_report(dataset: Dataset, validation: Validation) -> str:
     """Wide tables get charts for their strongest columns; images get one picture per class."""
     schema, table = dataset.schema, dataset.table
     rows = _sample(len(table), CHARTED_ROWS)
-    y = dataset.y[rows]
-    classes = shown_classes(y, schema.labels)
+    y, below = dataset.y[rows], "class mix" if schema.labels else "mean target"
+    names, classes = _shown_classes(y, schema.labels)
     strongest = [] if schema.image else [signal.column for signal in validation.signals]
-    charted = {name: table[name].take(rows) for name in strongest[:MOST_CHARTS]}
-    write_page(
+    charted = [table[name].take(rows) for name in strongest[:MOST_CHARTS]]
+    missing = {column.name: int(table[column.name].isna().sum()) for column in schema.columns}
+    return render(
         "data.html",
-        path,
         source=dataset.source,
         schema=schema,
         rows=len(table),
         validation=validation,
-        missing=sum(int(table[column.name].isna().sum()) for column in schema.inputs),
-        readings=[_reading(c, table[c.name]) for c in schema.columns if not schema.image],
+        missing=missing,
+        missing_inputs=sum(missing[column.name] for column in schema.inputs),
+        values={c.name: _values(c, table[c.name]) for c in schema.columns if not schema.image},
         strengths={signal.column: signal.strength for signal in validation.signals},
         class_counts=_class_counts(dataset),
-        classes=classes.names,
-        target=None if schema.labels else distribution(pd.Series(y), y, classes),
-        charts={n: distribution(v, y, classes) for n, v in charted.items() if v.notna().any()},
+        classes=names,
+        below=below,
+        target=None if names else _distribution(pd.Series(y), y, classes, ""),
+        charts={v.name: _distribution(v, y, classes, below) for v in charted if v.notna().any()},
         charted_rows=len(rows),
         correlations=_correlations(dataset, strongest),
         pictures=_pictures(dataset),
-        shades=SHADES,
-        brief=brief,
-        counted=counted,
+        palette=PALETTE,
     )
 
 
@@ -69,18 +56,15 @@ def _sample(rows: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
 
 
-def _reading(column: Column, values: pd.Series) -> Reading:
-    missing = int(values.isna().sum())
-    if missing == len(values):
-        summary = "none"
-    elif column.kind in ("number", "date"):
-        summary = f"{brief(values.min())} to {brief(values.max())}"
-        summary += f", mean {brief(values.mean())}" if column.kind == "number" else ""
-    else:
-        distinct = values.dropna().unique()
-        examples = ", ".join(str(value)[:24] for value in distinct[:3])
-        summary = f"{len(distinct):,} distinct: {examples}" + ", …" * (len(distinct) > 3)
-    return Reading(column, missing, summary)
+def _values(column: Column, values: pd.Series) -> str:
+    if values.isna().all():
+        return "none"
+    if column.kind in ("number", "date"):
+        mean = f", mean {cell(values.mean(), 4)}" if column.kind == "number" else ""
+        return f"{cell(values.min(), 4)} to {cell(values.max(), 4)}{mean}"
+    distinct = values.dropna().unique()
+    examples = ", ".join(cell(value)[:24] for value in distinct[:3])
+    return f"{len(distinct):,} distinct: {examples}" + ", …" * (len(distinct) > 3)
 
 
 def _class_counts(dataset: Dataset) -> list[tuple[str, int, int]]:
@@ -105,8 +89,8 @@ def _correlations(dataset: Dataset, strongest: list[str]) -> pd.DataFrame:
     return numbers.rank().corr().fillna(0)
 
 
-def _pictures(dataset: Dataset) -> dict[str, np.ndarray]:
-    """The average image of each class, as [height, width] shades of grey from 0 to SHADES."""
+def _pictures(dataset: Dataset) -> dict[str, str]:
+    """The average image of each class."""
     schema = dataset.schema
     if not schema.image or np.prod(schema.image) != len(schema.columns):
         return {}
@@ -114,8 +98,91 @@ def _pictures(dataset: Dataset) -> dict[str, np.ndarray]:
     pixels = dataset.table.take(rows)[[c.name for c in schema.columns]].astype("float32")
     groups = dataset.y[rows] if schema.labels else np.zeros(len(rows), int)
     means = pixels.groupby(groups).mean().head(MOST_PICTURES).fillna(0)
-    stride = -(-max(schema.image[:2]) // PICTURE_SIDE)
-    images = means.to_numpy().reshape(-1, *schema.image).mean(axis=3)[:, ::stride, ::stride]
-    shades = np.rint(SHADES * (images - images.min()) / (np.ptp(images) or 1)).astype(int)
-    names = [(schema.labels or ("all rows",))[group] for group in means.index]
-    return dict(zip(names, shades, strict=True))
+    names, images = schema.labels or ("all rows",), means.to_numpy().reshape(-1, *schema.image)
+    return {names[group]: picture(image) for group, image in zip(means.index, images, strict=True)}
+
+
+class Distribution(NamedTuple):
+    """A column against the target: in bins along an axis if it has a chart, or else by value."""
+
+    counts: np.ndarray  # [bins, classes]; one class for regression
+    means: np.ndarray  # [bins] of the target, for regression
+    labels: list[str]
+    chart: Chart | None
+
+
+def _shown_classes(y: np.ndarray, labels: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
+    """Their names, and each row's among them. Beyond the palette, rare ones share the last."""
+    if len(labels) <= len(PALETTE):
+        return list(labels), y if labels else np.zeros(len(y), int)
+    common = np.sort(np.argsort(-np.bincount(y), kind="stable")[: len(PALETTE) - 1])
+    place = np.full(len(labels), len(common))
+    place[common] = np.arange(len(common))
+    return [*(labels[n] for n in common), f"{len(labels) - len(common):,} other classes"], place[y]
+
+
+def _distribution(
+    values: pd.Series, y: np.ndarray, classes: np.ndarray, below: str
+) -> Distribution:
+    """Of the values that are present. `below` is what a chart shows under its bars, if anything."""
+    present, width = values.notna().to_numpy(), classes.max() + 1
+    values = values[present]
+    ordered = values.dtype.kind in "iufM" and values.nunique() > MOST_VALUES
+    bins, labels = _binned(values) if ordered else _listed(values)
+    size = len(labels) - ordered  # bins have one edge more
+    counts = np.bincount(bins * width + classes[present], minlength=size * width).reshape(-1, width)
+    means = ratio(np.bincount(bins, y[present], size), counts.sum(axis=1))
+    if not ordered:
+        return Distribution(counts, means, labels, None)
+
+    chart, edges, tops = Chart(str(values.name)), np.array(labels), counts.cumsum(axis=1)
+    with chart.drawing("", "", height=1.7) as axes:
+        heights, shares = tops / tops.max(), np.nan_to_num(ratio(tops, tops[:, -1:]))
+        for c in reversed(range(width)):
+            axes.stairs(heights[:, c], edges, fill=True, color=PALETTE[c])
+            if below == "class mix":
+                axes.stairs(
+                    0.4 * shares[:, c] - 0.65, edges, baseline=-0.65, fill=True, color=PALETTE[c]
+                )
+        if below == "mean target":
+            low, high = np.nanmin(means), np.nanmax(means)
+            middles, places = (edges[1:] + edges[:-1]) / 2, (means - low) / (high - low or 1)
+            axes.plot(middles, 0.35 * places - 0.62, "o", color=SECOND, markersize=3)
+            below += f", {cell(low, 4)} to {cell(high, 4)}"
+        axes.text(edges[0], -0.18, below)
+        axes.set(yticks=[], xlim=edges[[0, -1]], ylim=(-0.68 if below else 0, 1.02))
+        if values.dtype.kind == "M":
+            days = [str(pd.Timestamp(int(at), unit="s").date()) for at in edges[[3, BINS // 2, -4]]]
+            axes.set_xticks(edges[[3, BINS // 2, -4]], days)
+    return Distribution(counts, means, [], chart)
+
+
+def _binned(values: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each value's bin, and the edges. The outermost take in a tail that would flatten the rest."""
+    dates = values.dtype.kind == "M"
+    numbers = values.to_numpy("datetime64[s]").astype(float) if dates else values.to_numpy(float)
+    least, low, high, most = np.quantile(numbers, [0, 0.005, 0.995, 1], method="nearest")
+    if most - least <= 1.5 * (high - low) or low == high:
+        low, high = least, most
+    step, count = (high - low) / BINS or 1, BINS
+    if not dates and np.all(numbers % 1 == 0):  # each bin holds equally many whole numbers
+        step = np.ceil((high - low + 1) / BINS)
+        count = int((high - low) // step) + 1
+    bins = np.clip((numbers - low) // step, 0, count - 1).astype(int)
+    return bins, (low + step * np.arange(count + 1)).tolist()
+
+
+def _listed(values: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """One bin for each of the commonest values, and one for the rest."""
+    codes, distinct = pd.factorize(values, sort=True)
+    common = np.arange(len(distinct))
+    if values.dtype.kind not in "biufM":
+        common = np.argsort(-np.bincount(codes), kind="stable")
+    if len(distinct) > MOST_VALUES:
+        common = common[: MOST_VALUES - 1]
+    place = np.full(len(distinct), len(common))
+    place[common] = np.arange(len(common))
+    labels = [cell(distinct[n], 4) for n in common]
+    if others := len(distinct) - len(common):
+        labels.append(f"{others:,} other values")
+    return place[codes], labels

@@ -9,13 +9,14 @@ from mlflow.artifacts import download_artifacts
 from mlflow.entities import Run
 
 from foldwise import paths
+from foldwise.comparison import Comparison, paired
+from foldwise.display import plain_name
 from foldwise.errors import UserError, did_you_mean, quoted
-from foldwise.scoring.comparison import Comparison, paired
-from foldwise.scoring.outcome import Scored
-from foldwise.tracking.records import catch_up, current_run
-from foldwise.tracking.runs import WHOLE, end_dead_runs
-from foldwise.tracking.store import plain_name
-from foldwise.training.record import Training
+from foldwise.rows import Scored
+from foldwise.tracking.models import MODEL_URI
+from foldwise.tracking.runs import WHOLE, catch_up, end_dead_runs, run_of
+from foldwise.tracking.store import Store
+from foldwise.training import Training
 
 CHAMPION = "champion"
 SHORT_ID = 8
@@ -25,28 +26,33 @@ SHORT_ID = 8
 class History:
     """The whole training runs of one experiment, newest first."""
 
-    client: MlflowClient
+    store: Store
     name: str
     experiment_id: str
     runs: list[Run]
 
+    @property
+    def client(self) -> MlflowClient:
+        return self.store.client
+
     @classmethod
-    def of(cls, client: MlflowClient, name: str | None = None) -> "History":
+    def of(cls, store: Store, name: str | None = None) -> "History":
         """`name` is by default that of the data that was last trained on."""
-        catch_up(client)
+        catch_up(store)
+        client = store.client
         experiments = {e.name: e.experiment_id for e in client.search_experiments()}
         if name is None:
-            name = _last_trained_on(client, experiments)
+            name = _last_trained_on(store, experiments)
         if name not in experiments:
             raise UserError(f'There is no experiment "{name}".{did_you_mean(name, experiments)}')
         end_dead_runs(client, list(experiments.values()))
         runs = client.search_runs([experiments[name]], WHOLE, max_results=50_000)
-        return cls(client, name, experiments[name], list(runs))
+        return cls(store, name, experiments[name], list(runs))
 
     def find(self, reference: str) -> Run:
         """By `latest`, a registry alias such as `@champion`, a name, or the start of an id."""
-        if reference == "latest" and paths.TRAINING.exists():
-            return self.client.get_run(current_run(self.client))
+        if reference == "latest" and (self.store.project / paths.TRAINING).exists():
+            return self.client.get_run(run_of(self.store, self.store.project / paths.TRAIN))
         if aliased := self.aliased(reference.removeprefix("@")):
             return aliased
         named = [run for run in self.runs if run.info.run_name == reference]
@@ -71,7 +77,7 @@ class History:
 
     def register(self, run: Run, alias: str) -> str:
         """Give the run's model the alias; return the address that MLflow loads it by."""
-        name, uri = plain_name(self.name), run.data.tags["foldwise.model_uri"]
+        name, uri = plain_name(self.name), run.data.tags[MODEL_URI]
         if not self.client.search_registered_models(f"name = '{name}'"):
             self.client.create_registered_model(name)
         model_id = uri.removeprefix("models:/")
@@ -80,7 +86,7 @@ class History:
         return f"models:/{name}@{alias}"
 
     def model_folder(self, run: Run) -> Path:
-        return Path(download_artifacts(run.data.tags["foldwise.model_uri"]))
+        return Path(download_artifacts(run.data.tags[MODEL_URI]))
 
     def compare(self, a: Run, b: Run) -> Comparison:
         """Pair the out-of-fold predictions. Raises UserError for runs that cannot be paired."""
@@ -103,9 +109,10 @@ class History:
             return Training.read(training), Scored.read(cv)
 
 
-def _last_trained_on(client: MlflowClient, experiments: dict[str, str]) -> str:
-    if paths.TRAINING.exists():
-        return Training.read(paths.TRAINING).source.name
+def _last_trained_on(store: Store, experiments: dict[str, str]) -> str:
+    client, latest = store.client, store.project / paths.TRAINING
+    if latest.exists():
+        return Training.read(latest).source.name
     for run in client.search_runs(list(experiments.values()), WHOLE, max_results=1):
         return client.get_experiment(run.info.experiment_id).name
     raise UserError("Nothing has been trained here yet. Run dvc repro.")

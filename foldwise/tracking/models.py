@@ -1,60 +1,74 @@
 """A saved model as an MLflow model: with its code, signature and requirements."""
 
-from importlib.metadata import version
+import re
+import tempfile
+import warnings
+from importlib.metadata import packages_distributions
 from pathlib import Path
-from typing import Any
 
 import mlflow
-from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, ColSpec, Schema
+import numpy as np
+from mlflow import MlflowClient, entities, models, types
 
-from foldwise.network import tensorflow_version
-from foldwise.tables import schema as tables
+from foldwise.environment import PACKAGE, installed, library_settings
+from foldwise.model import Model
+from foldwise.nn.network import KerasConfig
 
-PACKAGE = Path(__file__).parents[1]
-LIBRARIES = ("mlflow", "keras", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn")
-X86 = "platform_machine == 'x86_64' or platform_machine == 'AMD64'"
-NOT_X86 = "platform_machine != 'x86_64' and platform_machine != 'AMD64'"
-
-
-def log_model(run_id: str, folder: Path) -> None:
-    with mlflow.start_run(run_id):
-        logged = mlflow.pyfunc.log_model(name="model", **_description(folder))
-        mlflow.set_tag("foldwise.model_uri", logged.model_uri)
+MODEL_URI = "foldwise.model_uri"  # a run's tag
+LIBRARIES = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn")
+FOR_KERAS = ("keras", "tensorflow", "psutil")
 
 
-def save_model(folder: Path, destination: Path) -> None:
-    mlflow.pyfunc.save_model(str(destination), **_description(folder))
+def log_model(client: MlflowClient, run_id: str, folder: Path) -> None:
+    """By the client alone: mlflow.pyfunc.log_model would use the caller's active run."""
+    run = client.get_run(run_id)
+    logged = client.create_logged_model(
+        run.info.experiment_id, "model", run_id, params=run.data.params
+    )
+    model_id = logged.model_id
+    about = models.Model(logged.artifact_location, run_id, model_uuid=model_id, model_id=model_id)
+    with tempfile.TemporaryDirectory() as scratch:
+        save_model(folder, Path(scratch, "model"), about)
+        client.log_model_artifacts(model_id, str(Path(scratch, "model")))
+    client.finalize_logged_model(model_id, "READY")
+    client.log_outputs(run_id, [entities.LoggedModelOutput(model_id, step=0)])
+    client.set_tag(run_id, MODEL_URI, logged.model_uri)
 
 
-def _description(folder: Path) -> dict[str, Any]:
-    return {
-        "python_model": str(PACKAGE / "tracking" / "served.py"),
-        "artifacts": {"model": str(folder)},
-        "code_paths": [str(PACKAGE)],
-        "signature": _signature(tables.Schema.read(folder / "schema.json")),
-        "pip_requirements": _requirements(),
-    }
+def save_model(folder: Path, destination: Path, about: models.Model | None = None) -> None:
+    model = Model.read(folder)
+    # MLflow asks for an example, which would put the user's rows into the model.
+    with library_settings(), warnings.catch_warnings(action="ignore"):
+        mlflow.pyfunc.save_model(
+            str(destination),
+            mlflow_model=about,
+            python_model=str(PACKAGE / "tracking" / "served.py"),
+            artifacts={"model": str(folder)},
+            code_paths=[str(PACKAGE)],
+            signature=_signature(model),
+            pip_requirements=_requirements(model),
+        )
 
 
-def _signature(schema: tables.Schema) -> ModelSignature:
+def _signature(model: Model) -> models.ModelSignature:
     """Inputs are named but untyped, and the model checks them itself.
 
     MLflow's own types would refuse a null or a whole number, and turn "false" into true.
     """
-    kind = schema.label_values.dtype.kind if schema.labels else "f"
-    prediction = {"f": "double", "i": "long", "b": "boolean"}.get(kind, "string")
-    probabilities = [ColSpec("double", f"probability_{label}") for label in schema.labels]
-    return ModelSignature(
-        Schema([ColSpec(AnyType(), column.name) for column in schema.inputs]),
-        Schema([ColSpec(prediction, "prediction"), *probabilities]),
-    )
+    kinds = {"f": "double", "i": "long", "b": "boolean"}
+    columns = model.task.columns(model.task.predictions(np.zeros((1, model.task.width))))
+    inputs = [types.ColSpec(types.schema.AnyType(), c.name) for c in model.schema.given.inputs]
+    outputs = [types.ColSpec(kinds.get(v.dtype.kind, "string"), k) for k, v in columns.items()]
+    return models.ModelSignature(types.Schema(inputs), types.Schema(outputs))
 
 
-def _requirements() -> list[str]:
-    tensorflow = tensorflow_version()
-    return [
-        *(f"{name}=={version(name)}" for name in LIBRARIES),
-        f"tensorflow-cpu=={tensorflow}; {X86}",
-        f"tensorflow=={tensorflow}; {NOT_X86}",
-    ]
+def _requirements(model: Model) -> list[str]:
+    """With what the user's own code imports, and TensorFlow only for a Keras model of theirs."""
+    names = list(LIBRARIES)
+    if any(isinstance(learner, KerasConfig) for learner in model.learners.config.learners):
+        names += FOR_KERAS
+    if imports := {name for function in model.functions for name in function.imports}:
+        providers = packages_distributions()
+        names += sorted(own for name in imports for own in providers.get(name, ()))
+    names = [re.sub(r"[-_]cpu$", "", name) for name in names]
+    return [f"{name}=={installed(name)}" for name in dict.fromkeys(names)]

@@ -1,50 +1,62 @@
-"""A run's life: it is started under a telling name, and it never stays "running"."""
+"""A run's life: how it is named, what it logs, and that it never stays running."""
 
 import getpass
 import json
 import os
-import signal
 import socket
 import subprocess
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import psutil
-from mlflow import MlflowClient
+from mlflow import MlflowClient, entities
 from mlflow.entities import Run
+from PIL import Image
 
 from foldwise import paths
-from foldwise.params.file import as_text
-from foldwise.tables.dataset import Source
-from foldwise.tracking.store import experiment_id
+from foldwise.data.schema import Source
+from foldwise.ensemble.blend import Curve
+from foldwise.params import Params, as_yaml
+from foldwise.tracking.models import log_model
+from foldwise.tracking.store import Store
+from foldwise.training import Training
 
 # Tags
 WRITTEN = "foldwise.params"  # the parameters as written, with `auto` still `auto`
 DIGEST = "foldwise.data_digest"
-TRAINING = "foldwise.training"  # the fingerprint that ties data/train to its run
+FINGERPRINT = "foldwise.training"  # the fingerprint that ties data/train to its run
 EVALUATED = "foldwise.evaluated"
 HOST = "foldwise.host"
 PROCESS = "foldwise.process"
 PARENT = "mlflow.parentRunId"
 NOTE = "mlflow.note.content"
 
-WHOLE = f"tags.`{TRAINING}` LIKE '%'"  # a filter for the runs that hold a model
+WHOLE = f"tags.`{FINGERPRINT}` LIKE '%'"  # a filter for the runs that hold a model
 LONGEST_NAME = 80
+
+MOST_CURVE_POINTS = 1000
+
+SEARCH = "foldwise.search"
+
+VIEW = "foldwise"
+VIEW_COLUMNS = ("log_loss", "accuracy", "roc_auc", "rmse", "r2")
 
 
 def start_run(
-    client: MlflowClient,
+    store: Store,
     source: Source,
     written: Mapping[str, Any],
     name: str | None = None,
     tags: Mapping[str, str] | None = None,
 ) -> str:
     """A new run in the data's experiment. Do its work inside `working_on`."""
-    experiment = experiment_id(client, source.name)
+    client, experiment = store.client, store.experiment_id(source.name)
     end_dead_runs(client, [experiment])
     facts = {WRITTEN: json.dumps(written), DIGEST: source.digest, "mlflow.user": getpass.getuser()}
-    if commit := _git_commit():
+    if commit := _git_commit(store.home):
         facts["mlflow.source.git.commit"] = commit
     if dvc_name := os.environ.get("DVC_EXP_NAME"):
         facts["dvc.experiment"] = dvc_name
@@ -60,7 +72,6 @@ def working_on(client: MlflowClient, run_id: str) -> Iterator[None]:
     for key, value in _owner().items():
         client.set_tag(run_id, key, value)
     client.update_run(run_id, "RUNNING")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except BaseException as error:
@@ -80,15 +91,16 @@ def end_dead_runs(client: MlflowClient, experiments: list[str]) -> None:
             client.set_terminated(run.info.run_id, "KILLED")
 
 
-def written_params(run: Run) -> dict[str, Any]:
-    return json.loads(run.data.tags[WRITTEN])
+def params_of(run: Run) -> dict[str, Any]:
+    """A parameter that is newer than the run has its default."""
+    return Params().of_training() | json.loads(run.data.tags[WRITTEN])
 
 
-def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     """`learning_rate=0.01` for each parameter that differs."""
     keys = [name.partition(".")[2] for name in after]
     return [
-        f"{key if keys.count(key) == 1 else name}={as_text(value)}"
+        f"{key if keys.count(key) == 1 else name}={as_yaml(value)}"
         for key, (name, value) in zip(keys, after.items(), strict=True)
         if before.get(name, value) != value
     ]
@@ -99,7 +111,7 @@ def _name(client: MlflowClient, experiment: str, written: Mapping[str, Any], dig
     first = client.search_runs([experiment], WHOLE, max_results=1, order_by=["start_time ASC"])
     if not first:
         return "start"
-    differences = changes(written_params(first[0]), written)
+    differences = _changes(params_of(first[0]), written)
     if digest != first[0].data.tags[DIGEST]:
         differences.append(f"data {digest[:6]}")
     name = ", ".join(differences) or "start again"
@@ -120,7 +132,172 @@ def _alive(process: str) -> bool:
         return False
 
 
-def _git_commit() -> str:
+def _git_commit(folder: Path) -> str:
     command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-    done = subprocess.run(command, cwd=paths.project_root(), capture_output=True, text=True)
-    return done.stdout.strip()
+    with suppress(FileNotFoundError):  # foldwise.fit needs no git
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip()
+    return ""
+
+
+def log_training(client: MlflowClient, run_id: str, folder: Path) -> None:
+    """Log what Trained wrote to `folder`. The fingerprint goes last: a run that has one is whole."""
+    training = Training.read(folder / paths.TRAINING.name)
+    _log_values(client, run_id, training.resolved, {"cv": training.cv_metrics})
+    client.log_batch(run_id, [point for curve in training.curves for point in _points(curve)])
+    client.log_inputs(run_id, [_as_input(training.source)])
+    client.log_text(run_id, training.summary, "model_summary.txt")
+    for path in (folder / paths.TRAINING.name, folder / paths.OUT_OF_FOLD.name):
+        if path.exists():
+            client.log_artifact(run_id, str(path))
+    log_model(client, run_id, folder / paths.MODEL.name)
+    client.set_tag(run_id, FINGERPRINT, training.fingerprint)
+
+
+def log_evaluation(client: MlflowClient, run_id: str, reports: Path) -> None:
+    _log_values(client, run_id, {}, json.loads((reports / paths.METRICS.name).read_bytes()))
+    for page in (paths.RUN_REPORT, paths.DATA_REPORT):
+        client.log_artifact(run_id, str(reports / page.name))
+    plots = reports / paths.PLOTS.name
+    client.log_artifacts(run_id, str(plots), "plots")
+    run, images = client.get_run(run_id), sorted(plots.glob("images/*.png"))
+    if EVALUATED not in run.data.tags:
+        for path in images:  # these line up across runs in the UI
+            client.log_image(run_id, Image.open(path), key=path.stem, step=0, synchronous=True)
+    _save_view(client, run.info.experiment_id, list(run.data.metrics), [p.stem for p in images])
+    client.set_tag(run_id, EVALUATED, "true")
+
+
+def _log_values(
+    client: MlflowClient,
+    run_id: str,
+    params: Mapping[str, Any],
+    metrics: Mapping[str, Mapping[str, float]],
+) -> None:
+    """`metrics` is as in metrics.json. Those that the run holds already are not logged again."""
+    held = client.get_run(run_id).data.metrics
+    named = {f"{part}/{name}": v for part, values in metrics.items() for name, v in values.items()}
+    client.log_batch(
+        run_id,
+        [entities.Metric(name, v, _now(), 0) for name, v in named.items() if held.get(name) != v],
+        [entities.Param(name, as_yaml(value)) for name, value in params.items()],
+    )
+
+
+def run_of(store: Store, folder: Path) -> str:
+    """The run of the training in `folder`, which is logged now if this store lacks it.
+
+    DVC can bring data/train back from its cache or a remote without running train.
+    """
+    client, training = store.client, Training.read(folder / paths.TRAINING.name)
+    with store.lock:
+        experiment = store.experiment_id(training.source.name)
+        runs = client.search_runs([experiment], f"tags.`{FINGERPRINT}` = '{training.fingerprint}'")
+        if runs:
+            return min(runs, key=lambda run: EVALUATED in run.data.tags).info.run_id
+        run_id = start_run(store, training.source, training.written)
+        with working_on(client, run_id):
+            log_training(client, run_id, folder)
+        return run_id
+
+
+def catch_up(store: Store) -> None:
+    """Make sure that the store holds the results that lie in the project, if any do."""
+    client, project = store.client, store.project
+    if not (project / paths.TRAINING).exists():
+        return
+    run = client.get_run(run_of(store, project / paths.TRAIN))
+    needed = (paths.EVALUATED, paths.RUN_REPORT, paths.DATA_REPORT, paths.METRICS)
+    pending = EVALUATED not in run.data.tags and all((project / path).exists() for path in needed)
+    if pending and (project / paths.EVALUATED).read_text() == run.data.tags[FINGERPRINT]:
+        with working_on(client, run.info.run_id):
+            log_evaluation(client, run.info.run_id, project / paths.REPORTS)
+
+
+def _points(curve: Curve) -> list[entities.Metric]:
+    return [
+        entities.Metric(f"curves/{name}/{curve.network}", values[epoch], _now(), epoch + 1)
+        for name, values in curve.values.items()
+        for epoch in range(0, len(values), 1 + len(values) // MOST_CURVE_POINTS)
+    ]
+
+
+def _as_input(source: Source) -> entities.DatasetInput:
+    dataset = entities.Dataset(
+        source.name, source.digest[:32], "local", json.dumps({"uri": source.path})
+    )
+    return entities.DatasetInput(dataset, [entities.InputTag("mlflow.data.context", "training")])
+
+
+def _now() -> int:
+    return int(time.time() * 1000)
+
+
+class Trial(NamedTuple):
+    """A trial that has ended. With neither metrics nor an error, it was pruned."""
+
+    number: int  # from 1, in the order of ending
+    changes: dict[str, Any]
+    metrics: dict[str, float]
+    error: str | None
+
+
+@contextmanager
+def search_run(
+    store: Store, source: Source, written: Mapping[str, Any], search: str
+) -> Iterator[Callable[[Trial], None]]:
+    """Yield a function that logs a trial, unless it is logged already.
+
+    A resumed search goes on in the run that it had. A trial is logged once it has ended, so a
+    worker that dies leaves no run behind.
+    """
+    client, experiment = store.client, store.experiment_id(source.name)
+    if earlier := client.search_runs([experiment], f"tags.`{SEARCH}` = '{search}'"):
+        parent = earlier[0].info.run_id
+    else:
+        parent = start_run(store, source, written, "tune", {SEARCH: search})
+    logged = set()
+    for child in client.search_runs([experiment], f"tags.`{PARENT}` = '{parent}'"):
+        if child.info.status in ("FINISHED", "FAILED"):
+            logged.add(child.info.run_name)
+        else:
+            client.delete_run(child.info.run_id)  # cut off while it was being logged
+
+    def log(trial: Trial) -> None:
+        name = f"trial {trial.number}" + ("" if trial.metrics or trial.error else ", pruned")
+        if name in logged:
+            return
+        params = {**written, **trial.changes}
+        tags = {PARENT: parent} | ({NOTE: trial.error} if trial.error else {})
+        run_id = start_run(store, source, params, name, tags)
+        _log_values(client, run_id, params, {"cv": trial.metrics})
+        client.set_terminated(run_id, "FAILED" if trial.error else "FINISHED")
+
+    with working_on(client, parent):
+        yield log
+
+
+def address_of_view(experiment_id: str) -> str:
+    """Without `workflowType`, the UI opens on its pages for language models."""
+    query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return f"/#/experiments/{experiment_id}/runs?{query}"
+
+
+def _save_view(
+    client: MlflowClient, experiment_id: str, metrics: list[str], images: list[str]
+) -> None:
+    """Scores as columns, and pictures side by side. MLflow's own view shows neither."""
+    shown = [name for name in metrics if name.partition("/")[2] in VIEW_COLUMNS]
+    pictures = [
+        {"type": "IMAGE", "imageKeys": [key], "step": 0, "showRunParams": False, "uuid": key}
+        | {"metricSectionId": "pictures", "deleted": False, "isGenerated": True}
+        for key in images
+    ]
+    section = {"uuid": "pictures", "name": "Pictures", "display": True, "isReordered": True}
+    state = {
+        "selectedColumns": [f"metrics.`{name}`" for name in sorted(shown)],
+        "compareRunCharts": pictures,
+        "compareRunSections": [section | {"columns": 1, "cardHeight": 500}],
+        "isAccordionReordered": True,
+    }
+    view = {"name": VIEW, "createdAt": 0, "state": json.dumps(state)}
+    client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))

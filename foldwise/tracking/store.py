@@ -1,11 +1,11 @@
 """Where runs go: the project's own store, or the server that MLFLOW_TRACKING_URI names."""
 
+import logging
 import os
-import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import cache
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,9 +16,11 @@ from mlflow import MlflowClient, MlflowException
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from foldwise import paths
+from foldwise.display import plain_name
+from foldwise.environment import library_settings
 from foldwise.errors import UserError
+from foldwise.storage import replacing
 
-SERVER = os.environ.get("MLFLOW_TRACKING_URI")  # read now: MLflow sets it when a store is chosen
 SERVER_TIMEOUT = 3
 # MLflow stores each of these as an absolute path.
 LOCATIONS = (
@@ -30,55 +32,56 @@ LOCATIONS = (
 )
 
 
+@dataclass(frozen=True)
+class Store:
+    client: MlflowClient
+    project: Path  # whose data/train and reports/ are meant
+    home: Path  # where the database lies: the same, unless the project is DVC's temporary copy
+    server: str | None
+    lock: FileLock  # held while making what must be made once, though several runs start together
+
+    def experiment_id(self, name: str) -> str:
+        """The experiment called `name`, made or brought back if need be."""
+        with self.lock:
+            experiment = self.client.get_experiment_by_name(name)
+            if experiment is None:
+                folder = self.home / paths.ARTIFACTS / plain_name(name)
+                return self.client.create_experiment(name, None if self.server else str(folder))
+            if experiment.lifecycle_stage == "deleted":
+                self.client.restore_experiment(experiment.experiment_id)
+            return experiment.experiment_id
+
+
 @contextmanager
-def open_store() -> Iterator[MlflowClient]:
-    try:
-        yield _client()
-    except MlflowException as error:
-        cause = error.message.partition("[SQL")[0].strip().rpartition("\n")[2]
-        raise UserError(f"MLflow's store failed: {cause}. Mend that and run this again.") from None
-
-
-def experiment_id(client: MlflowClient, name: str) -> str:
-    """The experiment called `name`, made or brought back if need be."""
-    with locked():
-        experiment = client.get_experiment_by_name(name)
-        if experiment is None:
-            folder = paths.project_root() / paths.ARTIFACTS / plain_name(name)
-            return client.create_experiment(name, None if SERVER else str(folder))
-        if experiment.lifecycle_stage == "deleted":
-            client.restore_experiment(experiment.experiment_id)
-        return experiment.experiment_id
-
-
-def plain_name(name: str) -> str:
-    """`name` as a folder or a registered model can have it."""
-    return re.sub(r"[^\w-]+", "_", name)
-
-
-@cache
-def locked() -> FileLock:
-    """Held while making what must be made once, though several experiments start together."""
-    return FileLock(paths.project_root() / f"{paths.DATABASE}.lock")
-
-
-@cache
-def _client() -> MlflowClient:
-    if SERVER:
-        _require_answer(SERVER)
-        return MlflowClient()
-    database = paths.project_root() / paths.DATABASE
-    with locked():
-        if not database.exists():
-            _create(database)
-        _follow_move(database)
-    mlflow.set_tracking_uri(f"sqlite:///{database.as_posix()}")
-    return MlflowClient()
+def open_store(project: Path = Path()) -> Iterator[Store]:
+    """MLflow's global settings are the caller's own again afterwards."""
+    home, server = paths.home_of(project), os.environ.get("MLFLOW_TRACKING_URI") or None
+    database, logger = home / paths.DATABASE, logging.getLogger("mlflow")
+    lock = FileLock(f"{database}.lock")
+    with library_settings(), ExitStack() as restore:
+        restore.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)  # what matters is raised too, and then shown plainly
+        try:
+            if server:
+                _require_answer(server)
+            else:
+                with lock:
+                    if not database.exists():
+                        _create(database)
+                    _follow_move(database)
+                # The registry looks models up by the global address, not by its client's.
+                restore.callback(mlflow.set_tracking_uri, None)
+                mlflow.set_tracking_uri(f"sqlite:///{database.as_posix()}")
+            yield Store(MlflowClient(), project, home, server, lock)
+        except MlflowException as error:
+            cause = error.message.partition("[SQL")[0].strip().rpartition("\n")[2]
+            message = f"MLflow's store failed: {cause}. Mend that and run this again."
+            raise UserError(message) from None
 
 
 def _create(database: Path) -> None:
     """Under another name, as a database that is cut off halfway can never be opened."""
-    with paths.replacing(database) as scratch:
+    with replacing(database) as scratch:
         artifacts = str(database.parent / paths.ARTIFACTS)
         SqlAlchemyStore(f"sqlite:///{scratch.as_posix()}", artifacts).engine.dispose()
 

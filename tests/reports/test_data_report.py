@@ -1,14 +1,14 @@
 import numpy as np
 import pandas as pd
 
-from foldwise.reports.data import write_data_report
-from tests.checks.made_up import customers, dataset_of, validated
+from foldwise.reports.data import data_report
+from tests.validation.made_up import customers, dataset_of, validated
 
 MARKUP = '"><img src="missing.png" onerror="document.title=1">'
 
 
 def report(dataset, path, **params):
-    write_data_report(dataset, validated(dataset, **params), path)
+    path.write_text(data_report(dataset, validated(dataset, **params)), encoding="utf-8")
     return path.read_text(encoding="utf-8")
 
 
@@ -44,7 +44,7 @@ def test_copies_and_unused_columns_are_reported(tmp_path):
     html = report(dataset_of(table, kinds=kinds, drop=["age"]), tmp_path / "data.html")
     assert "Copies of an earlier row: <b>100 rows</b>" in html
     assert html.count(">left out<") == 3
-    assert html.count(">in data.drop<") == 1
+    assert html.count(">by data.drop<") == 1
 
 
 def test_regression_charts_the_mean_target(tmp_path):
@@ -65,5 +65,5 @@ def test_images_are_drawn_as_the_average_of_each_class(tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).integers(0, 256, (90, 48))).add_prefix("pixel_")
     dataset = dataset_of(table.assign(left=np.arange(90) % 3), image=(4, 4, 3))
     html = report(dataset, tmp_path / "data.html")
-    assert html.count('aria-label="average image"') == 3
-    assert "histogram" not in html
+    assert html.count('alt="average image"') == 3
+    assert "<svg" not in html

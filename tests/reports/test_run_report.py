@@ -1,13 +1,14 @@
 import csv
 import string
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from known_model import ROWS, TEST_ROWS, evaluated
 
-from foldwise.reports.plots import write_plots
-from foldwise.reports.run import write_run_report
-from foldwise.scoring.outcome import Curve
-from tests.evaluation.known_model import ROWS, TEST_ROWS, evaluated
+from foldwise.ensemble.blend import Curve
+from foldwise.reports.run import write_run_reports
+from foldwise.training import Training
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -18,8 +19,9 @@ CURVE = Curve(
 
 
 def written(run, folder, curves=(CURVE,), text="text"):
-    write_run_report(run, list(curves), {text: text}, text, [text], folder / "report.html")
-    write_plots(run, list(curves), folder)
+    about = {"source": run.source, "task": run.task, "written": {}, "resolved": {text: text}}
+    training = Training(**about, fingerprint="0", curves=curves, cv_metrics={}, summary=text)
+    write_run_reports(replace(run, split_notes=(text,)), training, folder)
     return {path.name: path.read_bytes() for path in folder.rglob("*.*")}
 
 
@@ -64,14 +66,14 @@ def test_many_classes_and_pictures_fit_the_page(page, tmp_path):
         (
             ("no", "是"),
             "confusion_cv.csv confusion_cv.png confusion_test.csv confusion_test.png "
-            "confusion_test_shares.png",
+            "confusion_test_shares.png classification_report.txt",
         ),
         ((), "residuals_cv.png residuals_test.png"),
     ],
 )
 def test_the_files_repeat_byte_for_byte(labels, files, tmp_path):
     first, second = (written(evaluated(labels), tmp_path / name) for name in "ab")
-    assert set(first) == {"report.html", "learning.csv", *files.split()}
+    assert set(first) == {"report.html", "metrics.json", "learning.csv", *files.split()}
     assert first == second
 
 
@@ -80,7 +82,7 @@ def test_a_short_or_diverged_run_without_validation_is_reported(tmp_path):
     files = written(evaluated(cv=False), tmp_path, [curve])
     assert not [name for name in files if "cv" in name]
     assert b"Out of fold" not in files["report.html"]
-    assert rows_of(tmp_path / "learning.csv")[:2] == [
+    assert rows_of(tmp_path / "plots/learning.csv")[:2] == [
         ["network", "epoch", "train_loss", "cv_loss"],
         ["a", "1", "0.5", ""],
     ]
@@ -88,6 +90,6 @@ def test_a_short_or_diverged_run_without_validation_is_reported(tmp_path):
 
 def test_labels_in_the_counts_are_never_formulas(tmp_path):
     written(evaluated(("-1", "-1+A1", "=1+1", "@sum"), cv=False), tmp_path)
-    header, *rows = rows_of(tmp_path / "confusion_test.csv")
+    header, *rows = rows_of(tmp_path / "plots/confusion_test.csv")
     assert header[1:] == [row[0] for row in rows] == ["-1", "'-1+A1", "'=1+1", "'@sum"]
     assert sum(int(cell) for row in rows for cell in row[1:]) == TEST_ROWS

@@ -14,9 +14,8 @@ import pytest
 import requests
 from samples import QUICK, customers
 
-import foldwise.tracking  # noqa: F401  (quietens MLflow)
 from benchmarks.harness import ON_PATH
-from foldwise.params.file import edit_params
+from foldwise.params import edit_params
 
 AUTHOR = {
     f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
@@ -94,7 +93,9 @@ class Project:
         return json.loads((self / "reports/metrics.json").read_text())
 
     def client(self, uri=None):
-        from mlflow import MlflowClient
+        import foldwise.tracking  # noqa: F401  (turns off MLflow's telemetry)
+
+        from mlflow import MlflowClient  # isort: skip
 
         return MlflowClient(uri or f"sqlite:///{self / 'mlflow.db'}")
 

@@ -97,8 +97,9 @@ def test_mlflows_ui_shows_both_runs_with_their_metrics_and_matrices(twice, page,
             page.get_by_text(run.info.run_name, exact=True).first.wait_for()
             page.get_by_text(str(run.data.metrics["cv/log_loss"])[:6]).first.wait_for()
         page.goto(f"{view}&compareRunsMode=CHART")
-        page.get_by_placeholder("Search metric charts").fill("confusion_cv")
         page.wait_for_function(
-            "[...document.images].filter(i => i.naturalWidth == 256).length == 2"
+            """[...document.images].filter(
+                image => image.naturalWidth == 256 && image.src.includes("confusion_cv")
+            ).length == 2"""
         )
     assert outside_requests == []

@@ -41,7 +41,7 @@ def test_an_edit_reruns_what_it_must_and_no_more(_twice, twice):
     assert "WARNING" not in twice.run("dvc plots diff -o ../plots")
     assert "confusion_test" in (twice / "../plots/index.html").read_text()
 
-    with (twice / "foldwise/evaluation/verdict.py").open("a") as code:
+    with (twice / "stages/evaluate.py").open("a") as code:
         code.write("# edited\n")
     assert twice.repro() == ["evaluate"]
     assert twice.repro({"train.learning_rate": 0.02}) == ["evaluate"]  # train is in the run cache

@@ -80,7 +80,9 @@ def test_an_exported_model_needs_only_its_own_requirements(trained, outside, awk
     trained.run("foldwise export ../exported --onnx")
     shutil.rmtree(trained.folder)
     requirements = (outside / "exported/requirements.txt").read_text()
-    assert not [name for name in ("foldwise", "dvc", "great") if name in requirements]
+    assert not [
+        name for name in ("foldwise", "dvc", "great", "tensorflow", "keras") if name in requirements
+    ]
     assert (outside / "exported/network.onnx").exists()
     awkward.to_parquet(outside / "rows.parquet")
     outside.run(
@@ -101,3 +103,10 @@ def test_an_installed_foldwise_makes_a_project_that_runs(outside, source):
     outside.env.pop("PYTHONDONTWRITEBYTECODE", None)
     output = outside.run("foldwise init new && cd new && dvc repro && foldwise compare")
     assert "Test, 154 rows" in output
+
+    # A colleague's clone is set up with one command, and gets the same result.
+    outside.run("cd new && git add --all && git commit -m Run && git clone . ../clone")
+    outside.run(f"rm -r env && {UV} venv -p {sys.executable} env")
+    outside.run(f"{UV} pip install -p env -r clone/requirements.txt")
+    assert "768 rows" in outside.run("cd clone && dvc repro ingest")
+    assert "dvc.lock" not in outside.run("cd clone && git status --short")

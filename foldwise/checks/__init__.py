@@ -1,1 +1,0 @@
-"""Expectations, leak checks and drift."""

@@ -1,0 +1,164 @@
+"""The commands that use a model: predict and export."""
+
+import csv
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from tqdm import tqdm
+
+from foldwise import paths
+from foldwise.api import load, locate
+from foldwise.data.conform import conform, read_batches
+from foldwise.data.infer import conform_target
+from foldwise.data.schema import Schema
+from foldwise.display import defused, defused_column, figure
+from foldwise.drift import DriftCheck
+from foldwise.errors import UserError, counted, require_column
+from foldwise.export import export_model
+from foldwise.storage import replacing
+from foldwise.tasks import METRIC_NAMES, Task
+
+BAR = "Predicting {percentage:3.0f}%|{bar:30}| {remaining} left"
+
+SHOWN = ("accuracy", "f1", "roc_auc", "log_loss", "rmse", "mae", "r2")
+SCORED_CELLS = 4_000_000  # past this many predictions, a random sample of them is scored
+
+
+def predict(
+    rows: list[str], output: Path | None, model: str, experiment: str | None, keep: list[str]
+) -> None:
+    _check_files(rows, output)
+    loaded = load(model, experiment)
+    schema, drift, scores = loaded.schema, DriftCheck(loaded.profile), _Scores(loaded.task)
+    count = 0
+    bar = tqdm(total=1, bar_format=BAR, disable=None, leave=False, delay=1)
+    with bar, _opened(output) as file:
+        for number, (raw, done) in enumerate(_batches(rows, schema)):
+            typed = conform(raw, schema)
+            predictions = loaded.predict_typed(typed)
+            table = pd.DataFrame(loaded.task.columns(predictions))
+            _write(_carried(raw, keep, table), file, header=not number)
+            drift.update(typed)
+            if schema.target in raw:
+                scores.update(conform_target(raw[schema.target], schema), predictions)
+            count += len(raw)
+            bar.update(done - bar.n)
+    written = [f"Wrote {counted(count, 'row')} to {output}"] if output else []
+    for line in (*written, *(f"note: {found}" for found in drift.findings()), *scores.lines()):
+        print(line, file=sys.stdout if output else sys.stderr)
+
+
+def _is_typed(rows: list[str]) -> bool:
+    return all("=" in cell for cell in rows) and not Path(rows[0][:250]).is_file()
+
+
+def _check_files(rows: list[str], output: Path | None) -> None:
+    if output and output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".json", ".jsonl", ".gz"):
+        raise UserError(f"Predictions are written as CSV. Use -o {output.with_suffix('.csv')}.")
+    if _is_typed(rows) or rows == ["-"]:
+        return
+    if len(rows) > 1:
+        raise UserError("Give one file, or one row as COLUMN=VALUE COLUMN=VALUE ...")
+    if not Path(rows[0]).is_file():
+        raise UserError(f"There is no file {rows[0]}. Check its name and folder.")
+    if output and output.exists() and output.samefile(rows[0]):
+        raise UserError(f"-o {output} would overwrite the rows to predict. Name another file.")
+
+
+def _batches(rows: list[str], schema: Schema) -> Iterator[tuple[pd.DataFrame, float]]:
+    if not _is_typed(rows):
+        yield from read_batches(sys.stdin.buffer if rows == ["-"] else Path(rows[0]), schema)
+        return
+    cells = {}
+    for cell in rows:
+        fitting = [name for name in schema.given.names if cell.startswith(f"{name}=")]
+        name = max(fitting, key=len, default=cell.partition("=")[0])  # a name may hold a "="
+        cells[name] = cell[len(name) + 1 :]
+    yield pd.DataFrame(cells, index=[1]), 1
+
+
+def _carried(raw: pd.DataFrame, keep: list[str], predictions: pd.DataFrame) -> pd.DataFrame:
+    for name in keep:
+        require_column(name, raw.columns, "--keep")
+        if name in predictions:
+            raise UserError(f'--keep names "{name}", which the predictions need. Rename it.')
+    return pd.concat([raw[list(dict.fromkeys(keep))].reset_index(drop=True), predictions], axis=1)
+
+
+@contextmanager
+def _opened(output: Path | None) -> Iterator[BinaryIO]:
+    if output is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif output.exists() and not output.is_file():  # such as /dev/null, which must not be replaced
+        with output.open("wb") as file:
+            yield file
+    else:
+        with replacing(output.resolve()) as scratch, scratch.open("wb") as file:
+            yield file
+
+
+def _write(table: pd.DataFrame, file: BinaryIO, header: bool) -> None:
+    if header:
+        line = io.StringIO()
+        csv.writer(line, lineterminator="\n").writerow(map(defused, table.columns))
+        file.write(line.getvalue().encode())
+    columns = {name: _for_csv(name, values) for name, values in table.items()}
+    pyarrow.csv.write_csv(pa.table(columns), file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _for_csv(name: str, values: pd.Series) -> pd.Series:
+    if values.dtype.kind not in "iuf":
+        return defused_column(values)
+    return values.astype(np.float32) if name.startswith("probability_") else values  # true digits
+
+
+class _Scores:
+    """For new rows that come with their target, gathered batch by batch."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.known = self.unknown = 0
+        self._share = 1.0
+        self._kept: list[np.ndarray] = []  # each [rows, 1 + outputs]: the target, the predictions
+        self._rng = np.random.default_rng(0)
+
+    def update(self, y: np.ndarray, predictions: np.ndarray) -> None:
+        """`y` is NaN where the target is blank, or is a class that the model does not know."""
+        rows = np.column_stack([y, predictions])[~np.isnan(y)]
+        self.known += len(rows)
+        self.unknown += len(y) - len(rows)
+        self._kept.append(self._sample(rows, self._share))
+        if sum(part.size for part in self._kept) > SCORED_CELLS:
+            self._kept = [self._sample(part, 0.5) for part in self._kept]
+            self._share /= 2
+
+    def lines(self) -> list[str]:
+        if not self.known + self.unknown:
+            return []
+        lines = [f"{self.unknown:,} rows have a blank or unknown target, and are not scored."]
+        if not self.known:
+            return lines
+        rows = np.concatenate(self._kept)
+        y = rows[:, 0].astype(self.task.dtype)
+        metrics = self.task.metrics(y, rows[:, 1:])
+        scores = ", ".join(f"{METRIC_NAMES[m]} {figure(metrics[m])}" for m in SHOWN if m in metrics)
+        among = f"a sample of {len(rows):,}" if self._share < 1 else f"{len(rows):,}"
+        return [f"Scores on {among} rows: {scores}", *(lines if self.unknown else [])]
+
+    def _sample(self, rows: np.ndarray, share: float) -> np.ndarray:
+        return rows[self._rng.random(len(rows)) < share]
+
+
+def export(folder: Path, model: str, experiment: str | None, onnx: bool) -> None:
+    paths.require_empty(folder)
+    export_model(locate(model, experiment), folder, onnx)
+    print(f"Wrote {folder}. Its README.md says how to use it.")

@@ -1,0 +1,100 @@
+"""The commands that make and change a project: init, use, upgrade, expect and tune."""
+
+import os
+import shlex
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import foldwise
+from foldwise import paths
+from foldwise.environment import dvc, keep_compiled
+from foldwise.errors import UserError
+from foldwise.params import as_yaml, edit_params, load_params
+from foldwise.project.create import Choice, Example, create_project, use_data
+from foldwise.project.release import require_pins, source_note, upgrade_project
+
+
+def init(folder: Path, **options: Any) -> None:
+    if not any(options[name] for name in ("data", "target", "test", "example")):
+        options["example"] = "pima"
+    choice = Choice(**options)
+    create_project(folder, choice)
+    _print_credit(choice)
+    with chdir(folder):
+        _say(*source_note())
+    print(f"The project is ready. Next: cd {shlex.quote(str(folder))} && dvc repro")
+
+
+def use(**options: Any) -> None:
+    choice = Choice(**options)
+    with chdir(paths.require_project()):
+        for key, (old, new) in use_data(choice).items():
+            print(f"{key}: {as_yaml(old)} -> {as_yaml(new)}")
+        _print_credit(choice)
+        if paths.KEPT_SUITE.exists():
+            print(f"The data is held to {paths.KEPT_SUITE}. Delete that if this is another table.")
+    print("Next: dvc repro")
+
+
+def upgrade() -> None:
+    with chdir(paths.require_project()):
+        if lines := upgrade_project():
+            _say(*lines, *source_note(), "Next: dvc repro, and commit.")
+        else:
+            print(f"The project is on foldwise {foldwise.__version__} already.")
+
+
+def expect() -> None:
+    from foldwise import pipeline
+    from foldwise.validation.rules import keep_suite
+
+    with chdir(paths.require_project()):
+        if paths.KEPT_SUITE.exists():
+            raise UserError(f"{paths.KEPT_SUITE} may hold your edits. Delete it to infer it anew.")
+        keep_suite(pipeline.ingest(load_params()), paths.KEPT_SUITE)
+    print(f"Wrote {paths.KEPT_SUITE}. From now on, validate holds the data to it.")
+
+
+def tune(trials: int | None, minutes: float | None, apply: bool, scheduler: str | None) -> None:
+    from foldwise.comparison import paired
+    from foldwise.features.encoder import Encoded
+    from foldwise.tracking.store import open_store
+    from foldwise.tuning import Budget, changes_of, listed_changes, search
+
+    os.chdir(paths.require_project())
+    require_pins()
+    params, budget = load_params(), Budget(trials, minutes)
+    if params.split.folds == 1:
+        raise UserError("Trials are scored out of fold, but split.folds is 1. Set it to 5.")
+    if not params.tune.space:
+        raise UserError("There is nothing to try. List parameters under tune in params.yaml.")
+    dvc("repro", "encode")
+    keep_compiled(paths.COMPILED.resolve())
+    encoded = Encoded.read(paths.ENCODE)
+    with open_store() as store:
+        study = search(encoded, params, store, budget, scheduler, _say)
+
+    assert study.start
+    best, tried = study.optuna.best_trial, len(study.done) - 1
+    if not changes_of(best):
+        print("No trial beat the present parameters, so params.yaml stays as it is.")
+        return
+    pair = study.predictions(best), study.predictions(study.start)
+    print(f"Best: {listed_changes(changes_of(best))}")
+    print(paired(encoded.schema.task, *pair, tried).sentence("The best trial", "the start"))
+    if apply:
+        edit_params(changes_of(best))
+        print("Wrote it to params.yaml. Next: dvc repro")
+    else:
+        print("To write it to params.yaml, run the same command with --apply.")
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(line, flush=True)
+
+
+def _print_credit(choice: Choice) -> None:
+    if choice.example:
+        print(f"Data: {Example.named(choice.example).credit}")

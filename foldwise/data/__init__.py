@@ -1,0 +1,1 @@
+"""The schema: inferring it from a table, and conforming new rows to it."""

@@ -1,0 +1,1 @@
+"""Learners fitted by fold, their defaults, and their blend."""

@@ -1,0 +1,177 @@
+"""Every `auto` of `model` and `train` becomes a value here, from the shape of the data alone."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from foldwise.custom import UserFunction
+from foldwise.ensemble.learners import learners_named
+from foldwise.environment import require_memory
+from foldwise.errors import UserError
+from foldwise.features.encoder import Encoded
+from foldwise.nn.network import KerasConfig, ModelConfig, Plan, TrainConfig
+from foldwise.params import ModelParams, NetworkKind, Params, TrainParams
+from foldwise.tasks import Task
+
+TABLE_NETWORKS = ("bins", "periodic", "additive")
+HIDDEN = (128, 128)
+FREQUENCIES = 6
+FEATURE_BUDGET = (
+    512  # bins or periodic features, over all numbers; the first layer is most of the time
+)
+SAMPLE_ROWS = 50_000
+
+NARROWEST = 1e-6  # of a scaled number; a narrower bin would blow up rounding errors
+CENTRE_ROWS = 2000
+
+
+def plan_networks(encoded: Encoded, params: Params) -> list[Plan]:
+    """Refuses all that can be refused before any training."""
+    model, image, task = params.model, encoded.schema.image, fitted_task(encoded, params)
+    learners_named(model.learners)
+    kinds = model.networks
+    if kinds == "auto":
+        kinds = ("plain",) if model.hidden == () else ("convolution",) if image else TABLE_NETWORKS
+    if "convolution" in kinds and not image:
+        raise UserError("model.networks has convolution, which needs images. Take it out.")
+    members = encoded.members[: None if model.ensemble else 1]
+    rows = max(len(member.training) for member in members)
+    plans = [
+        Plan(
+            _model_config(kind, len(members), rows, encoded, task, model)
+            if kind in get_args(NetworkKind)
+            else _keras_config(kind, len(members), encoded, task),
+            _train_config(kind, rows, encoded, params.train),
+        )
+        for kind in kinds
+    ]
+    _require_room(plans, encoded)
+    return plans
+
+
+def fitted_task(encoded: Encoded, params: Params) -> Task:
+    task = encoded.schema.task.fitted(params, encoded.schema.target, encoded.originals)
+    # With no validation rows, a threshold that needs them is refused now.
+    return task if encoded.validated else task.with_threshold(params.decision, None)
+
+
+def _keras_config(reference: str, members: int, encoded: Encoded, task: Task) -> KerasConfig:
+    file, _, function = reference.rpartition(":")
+    features, image = encoded.inputs_of(0, np.arange(1)).matrix().size, encoded.schema.image
+    return KerasConfig(
+        name=re.sub(r"[^\w.-]", "_", f"{Path(file).stem}.{function}", flags=re.ASCII),
+        function=UserFunction.read(reference),
+        members=members,
+        shape=image if image and math.prod(image) == features else (features,),
+        outputs=task.width,
+        classes=len(task.labels),
+    )
+
+
+def _model_config(
+    kind: str, members: int, rows: int, encoded: Encoded, task: Task, params: ModelParams
+) -> ModelConfig:
+    numbers, hidden = encoded.inputs.numbers, params.hidden
+    if hidden == "auto":
+        hidden = HIDDEN[:1] if kind == "convolution" else HIDDEN
+    if kind == "additive":
+        hidden = ()
+    activation = params.activation
+    listed = (activation,) * len(hidden) if isinstance(activation, str) else activation
+    dropout = task.dropout if params.dropout == "auto" else params.dropout
+
+    each = FEATURE_BUDGET // max(numbers.shape[1], 1)
+    # With no hidden layer to pay for, the additive network can afford fine bins.
+    bins = {
+        "bins": min(max(24, rows // 500), 64, each),
+        "additive": min(max(8, rows // 200), 128, 2 * each),
+    }.get(kind, 0)
+    original = numbers[: len(encoded.originals)]
+    sample = original[:: 1 + len(original) // SAMPLE_ROWS]
+    edges = [bin_edges(column, bins) for column in sample.T] if bins > 1 else []
+    # The other networks make do with the target encodings, if there are any.
+    embedded = kind in ("periodic", "plain") or not encoded.inputs.rates.size
+    return ModelConfig(
+        kind=kind,
+        members=members,
+        widths=encoded.inputs.widths,
+        vectors=sum(encoded.encoder.vectors) if embedded else 0,
+        image=encoded.schema.image,
+        bins=[own.tolist() for own in edges],
+        bin_centres=bin_centres(sample, edges),
+        frequencies=min(FREQUENCIES, each) if kind == "periodic" and numbers.shape[1] else 0,
+        hidden=hidden,
+        activations=listed[: len(hidden)],
+        dropout=dropout,
+        input_dropout=dropout if task.drops_inputs and kind in ("bins", "periodic") else 0,
+        outputs=task.width,
+        prior=(task.prior(encoded.trained_on) * (kind != "plain")).tolist(),
+        initializer=params.initializer,
+        bias_initializer=params.bias_initializer,
+    )
+
+
+def _train_config(kind: str, rows: int, encoded: Encoded, params: TrainParams) -> TrainConfig:
+    most = 256 if rows < 20_000 or kind == "convolution" else 512 if rows < 200_000 else 1024
+    pace = 600 if kind == "convolution" else 2700
+    auto = {
+        "batch_size": 8 * math.ceil(rows / math.ceil(rows / most) / 8),  # no batch is very short
+        "epochs": min(100, max(2, round(pace / math.sqrt(rows)))),  # steps grow as the root of rows
+        **_regularisation(kind, rows, params),
+    }
+    values: dict[str, Any] = {
+        key: auto.get(key, value) if value == "auto" else value for key, value in params
+    }
+    batch = values["batch_size"]
+    values["batch_size"] = rows if batch == "all" else min(batch, rows)
+
+    if kind not in get_args(NetworkKind):
+        values["sparsity"] = 0  # a user's model has no known first layer to shrink
+    validated = encoded.validated
+    if params.patience == "auto":
+        values["patience"] = max(3, round(0.3 * values["epochs"])) if validated else None
+    elif params.patience and not validated:
+        raise UserError("train.patience needs validation, but split.folds is 1. Set it to null.")
+    return TrainConfig(**values)
+
+
+def _regularisation(kind: str, rows: int, params: TrainParams) -> dict[str, float]:
+    """These are set against steps of unit size, and would swamp the small steps of plain SGD."""
+    if params.optimizer == "sgd":
+        return {"weight_decay": 0, "sparsity": 0}
+    if kind == "additive":  # its weights are its curves, which more rows pin down without help
+        return {"weight_decay": 0.02, "sparsity": min(0.15, 300 / rows)}
+    return {"weight_decay": 0.15, "sparsity": 0.05 if kind in ("bins", "periodic") else 0}
+
+
+def _require_room(plans: list[Plan], encoded: Encoded) -> None:
+    """Weights are held about eight times over: their mean, best, gradients and momenta."""
+    floats = sum(
+        plan.model.members * (inputs + 1) * (8 * outputs + 3 * plan.train.batch_size)
+        for plan in plans
+        for inputs, outputs in plan.kernels
+    )
+    floats += 8 * len(plans) * len(encoded.originals) * plans[0].model.outputs
+    size = 4 * floats + sum(part.nbytes for part in encoded.inputs)
+    require_memory(size, "Training", "Make model.hidden or train.batch_size smaller.")
+
+
+def bin_edges(values: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` bins of about equal rows. One dominant value takes no more than one."""
+    edges, rows = np.unique(values, return_counts=True)
+    if len(edges) > count + 1:
+        shares = np.cumsum(np.minimum(rows, len(values) / count))
+        edges = edges[np.searchsorted(shares, np.linspace(0, shares[-1], count + 1))]
+    return edges[np.diff(edges, prepend=-np.inf) > NARROWEST]
+
+
+def bin_centres(values: np.ndarray, edges: list[np.ndarray]) -> list[float]:
+    """The mean of each bin's piecewise-linear encoding over `values` [rows, numbers]."""
+    sample = values[:: 1 + len(values) // CENTRE_ROWS]
+    encodings = [
+        ((sample[:, [i]] - own[:-1]) / np.diff(own)).clip(0, 1) for i, own in enumerate(edges)
+    ]
+    return [centre for encoding in encodings for centre in encoding.mean(axis=0).tolist()]

@@ -1,0 +1,154 @@
+"""What foldwise runs on: its code, its libraries and their settings, the process and the machine."""
+
+import errno
+import hashlib
+import os
+import platform
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import NoReturn
+
+from foldwise.errors import UserError
+
+PACKAGE = Path(__file__).parent
+# These decide the numbers that a run gives.
+NUMERICAL_STACK = (
+    *("tensorflow", "keras", "numpy", "scipy"),
+    *("pandas", "pyarrow", "scikit-learn", "imbalanced-learn"),
+)
+SETTINGS = {
+    # Nothing calls home.
+    "DVC_NO_ANALYTICS": "1",
+    "GX_ANALYTICS_ENABLED": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "ORT_DISABLE_TELEMETRY": "1",
+    # Nothing chatters.
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # the default waits minutes for a server that is down
+    "MLFLOW_LOG_UV_FILES": "false",  # a model's requirements are its own, not the project's
+    # Unless asked, XLA leaves AVX-512 unused, and copies some weights in every step.
+    "XLA_FLAGS": "--xla_cpu_prefer_vector_width=512 "
+    "--xla_cpu_copy_insertion_use_region_analysis=true",
+}
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+ON_EXIT = ExitStack()  # run_and_exit skips Python's own exit handlers, but not these
+MOST_PROGRAMS = 60  # of a few megabytes each
+
+
+@contextmanager
+def library_settings(**forced: str) -> Iterator[None]:
+    """SETTINGS, unless the user has set them, for as long as a library is imported or used."""
+    changes = {name: v for name, v in SETTINGS.items() if name not in os.environ} | forced
+    before = {name: os.environ[name] for name in changes if name in os.environ}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name in changes:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def installed(library: str) -> str | None:
+    for name in (library, f"{library}-cpu"):  # TensorFlow has a second, smaller distribution
+        with suppress(PackageNotFoundError):
+            return version(name)
+    return None
+
+
+def digest_of_files(path: Path) -> str:
+    """Of a file or a folder of code, whatever line endings git has given it."""
+    names = {file.relative_to(path).as_posix(): file for file in (path, *path.rglob("*"))}
+    digest = hashlib.sha256()
+    for name, file in sorted(names.items()):
+        if file.is_file() and not re.search(r"^template/|__pycache__/|(^|/)\..", name):
+            digest.update(name.encode() + file.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()[:12]
+
+
+@cache
+def library_digest() -> str:
+    """Of foldwise's code and the numerical stack, which together decide a result."""
+    versions = [installed(library) for library in NUMERICAL_STACK]
+    return hashlib.sha256(f"{digest_of_files(PACKAGE)}{versions}".encode()).hexdigest()[:12]
+
+
+def keep_compiled(folder: Path) -> None:
+    """Keep XLA's programs between runs. Call this before TensorFlow is imported."""
+    import numpy as np
+
+    # The programs are machine code, so a copied project must not run them on another processor.
+    instructions = np.show_config(mode="dicts")["SIMD Extensions"]
+    machine = [platform.node(), instructions, installed("tensorflow"), os.environ["XLA_FLAGS"]]
+    own = folder / hashlib.sha256(str(machine).encode()).hexdigest()[:12]
+    own.mkdir(parents=True, exist_ok=True)
+    for old in sorted(folder.glob("*/*.pb"), key=os.path.getmtime)[:-MOST_PROGRAMS]:
+        old.unlink(missing_ok=True)
+    os.environ.setdefault("TF_XLA_FLAGS", f'--tf_xla_persistent_cache_directory="{own}"')
+
+
+def require_memory(size: float, job: str, remedy: str) -> None:
+    """Refuse a job of `size` more bytes, before the system kills it without a word."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if CONTAINER_LIMIT.exists() and (limit := CONTAINER_LIMIT.read_text().strip()).isdigit():
+        free = min(free, int(limit) - psutil.Process().memory_info().rss)
+    if size > free:
+        raise UserError(
+            f"{job} needs about {size / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is "
+            f"free. {remedy}"
+        )
+
+
+def run_and_exit(work: Callable[[], object]) -> NoReturn:
+    """Do `work` as the whole process. If the user or the machine makes it fail, say so plainly."""
+    status = 1
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with library_settings():
+            work()
+        sys.stdout.flush()
+        status = 0
+    except BrokenPipeError:
+        pass  # the reader, such as `head`, has seen enough
+    except (UserError, OSError) as error:
+        full = getattr(error, "errno", None) == errno.ENOSPC
+        remedy = ". Free some space and run the command again." if full else ""
+        print(f"error: {error}{remedy}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        status = 130
+    with suppress(OSError):
+        ON_EXIT.close()
+        sys.stdout.flush()
+    os._exit(status)  # unloading the large libraries would take another second
+
+
+def git(*arguments: str) -> str:
+    return _run("git", *arguments)
+
+
+def dvc(*arguments: str) -> str:
+    return _run(sys.executable, "-m", "dvc", *arguments)
+
+
+def _run(*command: str) -> str:
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])  # for `python`
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=SETTINGS | os.environ | {"PATH": path}
+    )
+    if done.returncode:
+        raise UserError(done.stderr.strip().removeprefix("error: "))
+    return done.stdout

@@ -1,0 +1,1 @@
+"""Files to frames of raw cells, and cells to numbers and dates."""

@@ -1,0 +1,96 @@
+"""The saved model: raw rows in, predictions out. Every prediction takes this one path."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from foldwise.custom import UserFunction
+from foldwise.data.conform import conform
+from foldwise.data.schema import Schema
+from foldwise.drift import Profile
+from foldwise.ensemble.blend import Ensemble
+from foldwise.errors import UserError, counted
+from foldwise.features.encoder import Encoder, Inputs, chunks
+from foldwise.features.target_encoding import TargetEncoder
+from foldwise.nn.network import KerasConfig
+from foldwise.storage import read_arrays, write_arrays
+from foldwise.tasks import Classification, Task
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    schema: Schema
+    encoder: Encoder
+    target_encoder: TargetEncoder
+    learners: Ensemble
+    profile: Profile
+
+    def predict(self, rows: pd.DataFrame) -> pd.Series:
+        """The label, as the training data wrote it, or the value, for each row."""
+        return self.answers(rows)["prediction"]
+
+    def predict_proba(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """A column of probabilities for each label."""
+        self.task.require_classes("predict_proba", "Use predict.")
+        labels = Classification(labels=self.task.labels).label_values
+        return pd.DataFrame(self.predict_typed(self.typed(rows)), rows.index, labels)
+
+    def answers(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """`prediction`, and `probability_LABEL` for each label. Logged models call this by name."""
+        return pd.DataFrame(self.task.columns(self.predict_typed(self.typed(rows))), rows.index)
+
+    def inputs(self, rows: pd.DataFrame) -> Inputs:
+        """The arrays that `ensemble`, or its ONNX copy, takes."""
+        return self.encoder.transform(self.typed(rows), self.target_encoder)
+
+    @cached_property
+    def ensemble(self) -> Any:
+        """The Keras model, from `inputs` to predictions. Asking for it imports TensorFlow."""
+        return self.learners.as_keras()
+
+    @property
+    def task(self) -> Task:
+        return self.learners.config.task
+
+    @property
+    def functions(self) -> list[UserFunction]:
+        """The user's own code in this model."""
+        networks = [each for each in self.learners.config.learners if isinstance(each, KerasConfig)]
+        return [*filter(None, [self.schema.derive]), *(each.function for each in networks)]
+
+    def typed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        if not isinstance(rows, pd.DataFrame):
+            raise UserError(f"The rows must be a pandas DataFrame, not a {type(rows).__name__}.")
+        return conform(rows, self.schema)
+
+    def predict_typed(self, typed: pd.DataFrame) -> np.ndarray:
+        """Probabilities [rows, classes], or values [rows, 1]."""
+        inputs = (self.encoder.transform(chunk, self.target_encoder) for chunk in chunks(typed))
+        return np.concatenate([self.learners.predict(each) for each in inputs])
+
+    def write(self, folder: Path) -> None:
+        for name in ("schema", "encoder", "profile"):
+            getattr(self, name).write(folder / f"{name}.json")
+        write_arrays(folder / "rates.npz", vars(self.target_encoder))
+        self.learners.write(folder)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(
+            Schema.read(folder / "schema.json"),
+            Encoder.read(folder / "encoder.json"),
+            TargetEncoder(**read_arrays(folder / "rates.npz")),
+            Ensemble.read(folder),
+            Profile.read(folder / "profile.json"),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "ensemble"}
+
+    def __repr__(self) -> str:
+        inputs = counted(len(self.schema.given.inputs), "column")
+        return f'<foldwise model of "{self.schema.target}" from {inputs}>'

@@ -1,0 +1,1 @@
+"""The networks. `network` needs only NumPy; the other modules import TensorFlow."""

@@ -1,0 +1,63 @@
+"""TensorFlow and Keras, imported quietly, and the operations of ops.py in them."""
+
+from contextlib import suppress
+
+import psutil
+
+from foldwise.environment import library_settings
+from foldwise.errors import UserError
+from foldwise.ops import Ops
+
+with library_settings(KERAS_BACKEND="tensorflow"):  # whatever the user's keras.json says
+    import keras
+    import tensorflow as tf
+
+if keras.backend.backend() != "tensorflow":
+    raise UserError(
+        f"Keras is running on {keras.backend.backend()}, and foldwise trains on TensorFlow. "
+        "Set KERAS_BACKEND=tensorflow, and start Python again."
+    )
+
+WORTH_SHARING = 2e8  # multiply-adds in a step; threads slow a smaller one down
+
+
+def _straight_through(x: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    """`value`, which has no slope anywhere, with the gradient of x clipped to -1..1."""
+    slope = tf.clip_by_value(x, -1.0, 1.0)
+    return tf.stop_gradient(value) + (slope - tf.stop_gradient(slope))
+
+
+TENSORFLOW = Ops(
+    abs=tf.abs,
+    clip=tf.clip_by_value,
+    concatenate=tf.concat,
+    floor=tf.floor,
+    matmul=tf.matmul,
+    reshape=tf.reshape,
+    take=tf.gather,
+    tile=tf.tile,
+    to_float=lambda x: tf.cast(x, tf.float32),
+    transpose=tf.transpose,
+    zeros_like=tf.zeros_like,
+    sign=lambda x: _straight_through(x, tf.sign(x)),
+    step=lambda x: _straight_through(x, tf.cast(x > 0, x.dtype)),
+    **{
+        name: keras.activations.get(name)
+        for name in ("elu", "linear", "relu", "selu", "sigmoid", "silu", "softmax", "tanh")
+    },
+)
+
+
+def setting(value: float) -> tf.Variable | None:
+    """None for 0. As a constant, each new value would mean compiling the loop again."""
+    return tf.Variable(value, dtype=tf.float32, trainable=False) if value else None
+
+
+def share_cores(networks: int, work: float) -> None:
+    """Networks train side by side, which scales better than splitting each small product."""
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    with suppress(RuntimeError):  # only a process's first training can choose
+        threads = max(1, cores // networks) if work > WORTH_SHARING else 1
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(max(cores, networks))

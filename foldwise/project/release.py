@@ -1,0 +1,243 @@
+"""Keep a project on one release: pin it in requirements.txt, check that, and upgrade it."""
+
+import json
+import re
+import shutil
+from contextlib import suppress
+from importlib import metadata
+from itertools import count
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from packaging.version import Version
+
+import foldwise
+from foldwise import paths
+from foldwise.environment import NUMERICAL_STACK, PACKAGE, digest_of_files, git, installed
+from foldwise.errors import UserError
+from foldwise.params import read_yaml
+from foldwise.storage import replacing, write_text
+
+HEADING = "# Set up with: pip install -r requirements.txt. `foldwise upgrade` rewrites the pins."
+RELEASE = re.compile(r"^foldwise\b.*# (\S+), code (\w+)", re.MULTILINE)
+REQUIREMENT = re.compile(r"([\w.-]*)(\[.*?\])?\s*(?:==\s*([^\s;#]+))?")  # name, extras, version
+
+# A wheel carries the repository's own project files; a checkout has them around it.
+TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").exists() else PACKAGE.parent
+SEEDS = (  # a project starts with these, and they are then its user's
+    *("data/raw/README.md", "expectations/README.md", "features/README.md", "networks/README.md"),
+    "mlruns/.gitkeep",
+)
+IGNORE_LISTS = (".dvcignore", ".gitignore")
+LIBRARY_COPY = Path("foldwise")  # release 0.1.0 put one into each project
+SET_ASIDE = Path("set_aside")
+# The digests of that copy, of dvc.yaml and of the stages, as that release wrote them.
+WRITTEN_BY_0_1_0 = (
+    *("2d74981d8b74", "efea2cfcc7ad", "3a40b8681f5c", "1702f0eb6c5e", "dd45a101384a"),
+    *("00420ffbe104", "4010c8b6e90a", "79d2aeb1c957", "60ff355b101c", "fa891ae15508"),
+)
+VARIABLES = """# For dvc.yaml: every stage depends on these. `foldwise upgrade` writes this file.
+code: {pins}
+stack: {pins}
+# The digests of dvc.yaml and the stages as foldwise wrote them, by which it knows your edits.
+written: {written}
+"""
+
+
+def installed_versions() -> dict[str, str | None]:
+    """foldwise's own has a digest of its code, as a clone can change without a new number."""
+    own = f"{foldwise.__version__}, code {digest_of_files(PACKAGE)}"
+    return {"foldwise": own, **{name: installed(name) for name in NUMERICAL_STACK}}
+
+
+def read_pins(project: Path = Path()) -> dict[str, str]:
+    """Keyed as installed_versions is. None of them, unless foldwise itself is pinned."""
+    text = _requirements(project)
+    if not (release := RELEASE.search(text)):
+        return {}
+    versions = {name: version for name, _, version in map(_parts, text.splitlines())}
+    stack = {name: versions[name] for name in NUMERICAL_STACK if versions.get(name)}
+    return {"foldwise": f"{release[1]}, code {release[2]}", **stack}
+
+
+def pinned_release() -> str:
+    return read_pins().get("foldwise", "").partition(",")[0]
+
+
+def require_pins(project: Path = Path()) -> None:
+    """Refuse to work on other versions than the project's."""
+    variables = project / paths.VARIABLES
+    if not variables.exists():
+        raise UserError("This project is from an earlier release. Run: foldwise upgrade")
+    if read_yaml(variables)["code"] != paths.PINS.name:
+        return  # foldwise's own repository, where DVC watches the library itself
+    pins = read_pins(project)
+    differences = [
+        f"{name} is {version or 'not installed'}, but the project has {pins.get(name, 'no pin')}"
+        for name, version in installed_versions().items()
+        if pins.get(name) != version
+    ]
+    if differences:
+        raise UserError(
+            f"{'; '.join(differences)}.\nTo get the project's versions: pip install -r "
+            f"{paths.PINS}\nTo move the project to the installed ones: foldwise upgrade"
+        )
+
+
+def pinned_requirements() -> str:
+    """The text of requirements.txt for what is installed. The user's other lines stay."""
+    versions, pins = installed_versions(), read_pins()
+    lines = [line for line in _requirements(Path()).splitlines() if line != HEADING]
+    own = {_parts(line)[0].removesuffix("-cpu"): line for line in lines}
+    others = [line for line in lines if _parts(line)[0].removesuffix("-cpu") not in versions]
+    pinned = []
+    for name, version in versions.items():
+        extras = _parts(own.get(name, ""))[1]
+        if pins.get(name) == version:
+            pinned.append(own[name])  # with whatever source its user has given it
+        elif name == "foldwise":
+            pinned.append(f"foldwise{extras}{_source()}  # {version}")
+        else:
+            pinned.append(f"{name}{extras}=={version}")
+    return "\n".join([HEADING, *pinned, *others, ""])
+
+
+def source_note() -> list[str]:
+    """A line if a colleague may be unable to follow the pin."""
+    if not re.search(r"(?m)^foldwise.* @ (git\+)?file:", _requirements(Path())):
+        return []
+    return [
+        f"{paths.PINS} takes foldwise from this machine. To share the project, name its git URL."
+    ]
+
+
+def _requirements(project: Path) -> str:
+    path = project / paths.PINS
+    return path.read_text("utf-8-sig") if path.exists() else ""
+
+
+def _parts(line: str) -> tuple[str, str, str]:
+    name, extras, version = REQUIREMENT.findall(line.strip())[0]
+    return name.lower().replace("_", "-"), extras, version
+
+
+def _source() -> str:
+    """Where pip finds this very code. By its name alone only if it came from an index."""
+    origin = {"url": PACKAGE.parent.as_uri()}
+    if not (PACKAGE.parent / "pyproject.toml").exists():
+        origin = json.loads(metadata.distribution("foldwise").read_text("direct_url.json") or "{}")
+    if not origin:
+        return f"=={foldwise.__version__}"
+    url, vcs = origin["url"], origin.get("vcs_info")
+    if isinstance(vcs, dict):
+        return f" @ {vcs['vcs']}+{url}@{vcs['commit_id']}"
+    clone = Path(url2pathname(urlsplit(url).path))
+    if (clone / ".git").exists() and digest_of_files(clone / "foldwise") == digest_of_files(
+        PACKAGE
+    ):
+        with suppress(UserError):
+            url = _commit_of(clone) or url
+    return f" @ {url}"
+
+
+def _commit_of(clone: Path) -> str | None:
+    """The address of a clone's commit, at its remote if it is there. None if it has been edited."""
+
+    def ask(*arguments: str) -> str:
+        return git("-C", str(clone), *arguments).strip()
+
+    if ask("status", "--porcelain", "--", "foldwise", "pyproject.toml"):
+        return None
+    url = str(clone)
+    if ask("branch", "--remotes", "--contains", "HEAD", "--list", "origin/*"):
+        url = ask("remote", "get-url", "origin")
+    if (clone / url).exists():
+        url = (clone / url).resolve().as_uri()
+    url = re.sub(r"^([^/:]+):(?!//)", r"ssh://\1/", url)  # git's short form, which pip lacks
+    url = re.sub(r"^(https?://)[^/]*@", r"\1", url)  # a token must not be committed
+    return f"git+{url}@{ask('rev-parse', 'HEAD')}"
+
+
+def upgrade_project() -> list[str]:
+    """Bring the project in the current folder to this release. Returns what was done, in words.
+
+    Data, parameters and runs are not touched. If it is stopped halfway, it can be run again.
+    """
+    if LIBRARY_COPY.exists() and re.search('(?m)^name = "foldwise"', _text(Path("pyproject.toml"))):
+        raise UserError("This is foldwise's own repository. Upgrade it with git pull.")
+    release = pinned_release() or "0.1.0"
+    if Version(release) > Version(foldwise.__version__):
+        raise UserError(
+            f"This project is on foldwise {release}, which is newer than the installed "
+            f"{foldwise.__version__}. Run: pip install -r {paths.PINS}"
+        )
+    known = read_yaml(paths.VARIABLES)["written"] if paths.VARIABLES.exists() else WRITTEN_BY_0_1_0
+    lines, changed = [], []
+    for path in (LIBRARY_COPY, *_pipeline_files()):
+        new = None if path == LIBRARY_COPY else digest_of_files(TEMPLATE / path)
+        if not path.exists() or new in (*known, digest_of_files(path)):
+            continue  # where this release has no change to make, the user's own edits stay
+        changed.append(path)
+        if digest_of_files(path) in known and not any(path.rglob(".*")):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        elif path.is_file() or any(path.rglob("*.py")):
+            lines.append(f"You had edited {path}. It is now {_set_aside(path, release)}.")
+    if LIBRARY_COPY in changed:
+        lines.append("The project now uses the installed library, and holds no copy of it.")
+    before = read_pins()
+    changed += write_files()
+    lines += [
+        f"{k}: {before.get(k, 'not pinned')} -> {v}"
+        for k, v in read_pins().items()
+        if before.get(k) != v
+    ]
+    for path in changed:
+        with suppress(UserError):  # it may never have been in git, or there may be no git
+            git("add", "--all", "--", str(path))
+    return lines or ["The pipeline's files are up to date."] * bool(changed)
+
+
+def _pipeline_files() -> list[Path]:
+    scripts = sorted((TEMPLATE / paths.STAGES).glob("*.py"))
+    return [Path("dvc.yaml"), *(script.relative_to(TEMPLATE) for script in scripts)]
+
+
+def _set_aside(path: Path, release: str) -> Path:
+    folders = (SET_ASIDE / (release + f"-{n}" * (n > 1)) for n in count(1))
+    place = next(folder / path for folder in folders if not (folder / path).exists())
+    place.parent.mkdir(parents=True, exist_ok=True)
+    return path.rename(place)
+
+
+def write_files() -> list[Path]:
+    """Add what the project lacks, and pin it to what is installed. Returns the files changed."""
+    changed = [
+        copy_from_template(path)
+        for path in (*map(Path, SEEDS), *_pipeline_files())
+        if not path.exists()
+    ]
+    written = json.dumps([digest_of_files(TEMPLATE / path) for path in _pipeline_files()])
+    texts = {
+        paths.PINS: pinned_requirements(),
+        paths.VARIABLES: VARIABLES.format(pins=paths.PINS, written=written),
+    }
+    for name in IGNORE_LISTS:
+        own = _text(Path(name)).splitlines()
+        new = [line for line in _text(TEMPLATE / name).splitlines() if line not in own]
+        texts[Path(name)] = "\n".join([*own, *new, ""])
+    for path, text in texts.items():
+        if _text(path) != text:
+            write_text(path, text)
+            changed.append(path)
+    return changed
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8") if path.exists() else ""
+
+
+def copy_from_template(path: Path) -> Path:
+    with replacing(path) as scratch:
+        shutil.copyfile(TEMPLATE / path, scratch)
+    return path

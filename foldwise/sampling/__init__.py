@@ -1,1 +1,0 @@
-"""Copies, the split and augmentation."""

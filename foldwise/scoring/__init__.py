@@ -1,1 +1,0 @@
-"""Metrics, intervals, blending and paired comparison."""

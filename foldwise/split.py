@@ -1,0 +1,240 @@
+"""The test set and the folds, chosen so that no row is scored by a member that has seen it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from foldwise.data.schema import Dataset
+from foldwise.display import cell
+from foldwise.errors import UserError, quoted, require_column
+from foldwise.params import SplitParams
+from foldwise.rows import Rows
+from foldwise.storage import Record
+
+TEST = -1
+
+LEFT_OUT = -2  # would be a training row, but is tied to a test row
+
+
+# Even a record that was pasted in many times is a small part of its table. A row that is more
+# common than this is a common answer, which new data will hold too.
+NATURAL_SHARE = 0.02
+NATURAL_COUNT = 20
+
+
+class _Notes(Record):
+    sentences: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Split:
+    rows: Rows  # all of the table's. A fold is from 0, TEST or LEFT_OUT.
+    notes: tuple[str, ...]  # how the rows were split, for the user
+
+    @property
+    def training(self) -> Rows:
+        return self.rows[self.rows.folds >= 0]
+
+    @property
+    def test(self) -> Rows:
+        return self.rows[self.rows.folds == TEST]
+
+    def write(self, folder: Path) -> None:
+        _Notes(sentences=self.notes).write(folder / "notes.json")
+        self.rows.write(folder / "places.npz")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(Rows.read(folder / "places.npz"), _Notes.read(folder / "notes.json").sentences)
+
+
+class Member(NamedTuple):
+    """The row numbers of one member of an ensemble. Learners know the folds only by these."""
+
+    training: np.ndarray
+    validation: np.ndarray
+
+
+def members_of(folds: np.ndarray, trainable: np.ndarray, originals: int) -> list[Member]:
+    """Each is validated on its own fold's rows among the first `originals`; a lone one, on none."""
+    count, numbers = int(folds.max()) + 1, np.arange(len(folds), dtype=np.int32)
+    held_out = [(folds == fold) & (count > 1) for fold in range(count)]
+    return [
+        Member(numbers[trainable & ~own], numbers[:originals][own[:originals]]) for own in held_out
+    ]
+
+
+def split_rows(dataset: Dataset, params: SplitParams, with_test: bool = True) -> Split:
+    """Without a test set, a table with fewer independent rows than folds gets fewer folds."""
+    rng, task, y = np.random.default_rng(params.seed), dataset.schema.task, dataset.y
+    groups, notes = _tied_rows(dataset, params)
+    times = _times(dataset, params.time) if params.time else None
+    test, how, count = np.zeros(len(y), bool), "as asked", params.folds
+    if with_test:
+        test, how = _test_rows(dataset, groups, times, params, rng)
+    else:
+        count = min(count, len(np.unique(groups)))
+    left_out = ~test & np.isin(groups, groups[test])
+    training = ~test & ~left_out
+    if with_test:
+        _require_enough(dataset, groups, training, test, params)
+
+    folds = np.where(test, TEST, LEFT_OUT).astype(np.int8)
+    shares = np.full(count, 1 / count)
+    assigned = _assign(groups[training], task.strata(y[training]), shares, rng)
+    folds[training] = np.unique(assigned, return_inverse=True)[1]  # none is empty
+    count = folds.max() + 1
+
+    where = f"in {count} folds" if count > 1 else "with no validation"
+    notes.insert(0, f"{training.sum():,} training rows {where}; {test.sum():,} test rows, {how}.")
+    if left_out.any():
+        notes.append(
+            f"{left_out.sum():,} rows are left out of training, as each is a copy of a test row"
+            + (" or shares its group." if params.group else ".")
+        )
+    if params.time and count > 1:
+        notes.append(
+            "Only the test set looks ahead in time. The folds mix earlier and later rows, so the "
+            "out-of-fold scores do not show how the model ages; the test scores do."
+        )
+    return Split(Rows(np.arange(len(y)), y, folds, groups, dataset.weights, times), tuple(notes))
+
+
+def _times(dataset: Dataset, name: str) -> np.ndarray:
+    times = _column(dataset, "split.time", name)
+    if times.dtype.kind not in "iufM":
+        raise UserError(f'split.time needs dates or numbers, but "{name}" holds text.')
+    return times.to_numpy()
+
+
+def _test_rows(
+    dataset: Dataset,
+    groups: np.ndarray,
+    times: np.ndarray | None,
+    params: SplitParams,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, str]:
+    rows = len(groups)
+    if given := dataset.source.test_rows:
+        if params.time:
+            raise UserError("The test rows are given, so split.time has no use. Set it to null.")
+        return np.arange(rows) >= rows - given, "as given"
+    if times is not None:
+        start = pd.Series(np.sort(times)).iloc[int(rows * (1 - params.test_share))]
+        return times >= start, f'those with "{params.time}" from {cell(start)} on'
+    shares = np.array([1 - params.test_share, params.test_share])
+    return _assign(groups, dataset.schema.task.strata(dataset.y), shares, rng) == 1, "stratified"
+
+
+def _tied_rows(dataset: Dataset, params: SplitParams) -> tuple[np.ndarray, list[str]]:
+    """Group numbers that tie copies, and rows of one user-named group, together."""
+    keys = row_keys(dataset)
+    groups = copy_groups(keys)
+    notes = []
+    if copies := len(groups) - groups.max() - 1:
+        notes.append(f"{copies:,} rows are copies of another row, and stay with it.")
+    if natural := natural_repeats(keys).sum():
+        notes.append(f"{natural:,} rows are natural repeats of common values: split by row.")
+    if params.group:
+        named = pd.factorize(_column(dataset, "split.group", params.group))[0]
+        groups = _join(groups, named)
+        notes.append(f'Rows with the same "{params.group}" stay together.')
+    return groups, notes
+
+
+def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The groups that arise when rows are tied by either numbering."""
+    from scipy.sparse import coo_array, csgraph  # slow to import, and rarely needed
+
+    size = first.max() + second.max() + 2
+    links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), shape=(size, size))
+    return csgraph.connected_components(links, directed=False)[1][first]
+
+
+def _assign(
+    groups: np.ndarray, strata: np.ndarray, shares: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """[rows] a part for each row: groups stay whole, and each stratum is cut by `shares`.
+
+    Groups of several rows go first, largest first, each to the part that lacks most of what it
+    holds. Single rows then fill each part up to its share.
+    """
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    totals = np.maximum(np.bincount(strata), 1)
+    lacking = shares[:, None] * totals  # [parts, strata]
+    parts = np.empty(len(groups), np.int8)
+
+    by_group, ends = np.argsort(groups, kind="stable"), np.cumsum(sizes)
+    several = rng.permutation(np.flatnonzero(sizes > 1))
+    for group in several[np.argsort(-sizes[several], kind="stable")]:
+        rows = by_group[ends[group] - sizes[group] : ends[group]]
+        held = np.bincount(strata[rows], minlength=len(totals))
+        parts[rows] = part = np.argmax(lacking @ (held / totals) / shares)
+        lacking[part] -= held
+
+    singles = rng.permutation(np.flatnonzero(sizes[groups] == 1))
+    single_strata = strata[singles]
+    for stratum in np.unique(single_strata):
+        rows = singles[single_strata == stratum]
+        room = np.maximum(lacking[:, stratum], 0)
+        counts = np.floor(room / room.sum() * len(rows)).astype(int)
+        emptiest = np.argsort((counts - lacking[:, : stratum + 1].sum(axis=1)), kind="stable")
+        counts[emptiest[: len(rows) - counts.sum()]] += 1
+        parts[rows] = np.repeat(np.arange(len(shares)), counts)
+        lacking[:, stratum] -= counts
+    return parts
+
+
+def _column(dataset: Dataset, key: str, name: str) -> pd.Series:
+    require_column(name, dataset.table.columns, key)
+    values = dataset.table[name]
+    if (blank := values.isna().to_numpy()).any():
+        raise UserError(
+            f'{key} needs a value in every row, but "{name}" is blank in {blank.sum():,}, first on '
+            f"line {dataset.lines[blank][0]}. Fill them in, or set data.incomplete_rows to drop."
+        )
+    return values
+
+
+def _require_enough(
+    dataset: Dataset,
+    groups: np.ndarray,
+    training: np.ndarray,
+    test: np.ndarray,
+    params: SplitParams,
+) -> None:
+    independent = len(np.unique(groups[training]))
+    if independent < max(params.folds, 2) or not test.any():
+        raise UserError(
+            f"The split leaves {independent} independent rows or groups for {params.folds} folds, "
+            f"and {test.sum()} test rows. Add data, or change split.folds, split.test_share, "
+            "split.group or split.time."
+        )
+    seen = set(np.unique(dataset.y[training]).tolist())
+    if absent := [label for c, label in enumerate(dataset.schema.labels) if c not in seen]:
+        raise UserError(
+            f"The split leaves no training row of class {quoted(absent)}. Add rows of it, "
+            "or change split.seed, split.group or split.time."
+        )
+
+
+def row_keys(dataset: Dataset) -> np.ndarray:
+    """[rows] numbers from 0 that are equal where the model's inputs are equal."""
+    return pd.factorize(pd.util.hash_pandas_object(dataset.inputs, index=False))[0]
+
+
+def natural_repeats(keys: np.ndarray) -> np.ndarray:
+    """[rows] True where a row repeats because that answer is common, not because it was copied."""
+    counts = np.bincount(keys)
+    if len(counts) * NATURAL_COUNT <= len(keys):  # only a few distinct rows
+        return np.ones(len(keys), bool)
+    return counts[keys] > max(NATURAL_COUNT, NATURAL_SHARE * len(keys))
+
+
+def copy_groups(keys: np.ndarray) -> np.ndarray:
+    """[rows] numbers from 0 that only copies share. Each natural repeat stands alone."""
+    alone = len(keys) + np.arange(len(keys))
+    return pd.factorize(np.where(natural_repeats(keys), alone, keys))[0]

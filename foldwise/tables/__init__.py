@@ -1,1 +1,0 @@
-"""Files to typed tables, and new rows to the same types."""

@@ -1,1 +1,0 @@
-"""From encoded rows to a trained model."""

@@ -1,0 +1,1 @@
+"""Expectations and leak checks."""

@@ -1,0 +1,57 @@
+import pytest
+from samples import customers, prepared, trained_on
+
+from foldwise.errors import UserError
+from foldwise.tracking.store import open_store
+from foldwise.tuning import Budget, changes_of, search
+
+SPACE = {
+    "tune.model": {},
+    "tune.train": {"learning_rate": {"low": 1e-6, "high": 0.05, "log": True}},
+}
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    with open_store(tmp_path) as store:
+        yield store
+
+
+@pytest.fixture(scope="module")
+def ready():
+    quick = {"train.epochs": 12, "train.learning_rate": 1e-5, "train.optimizer": "adam"}
+    return prepared(customers(), SPACE | quick)
+
+
+def searched(ready, store, changes=None, **budget):
+    return search(ready.encoded, ready.params.changed(changes or {}), store, Budget(**budget))
+
+
+def test_a_search_prunes_goes_on_logs_each_trial_once_and_is_reproduced(ready, store, capsys):
+    searched(ready, store, trials=3)
+    study = searched(ready, store, trials=14)
+    assert "Going on with a search that has 3 trials" in capsys.readouterr().out
+    assert [trial for trial in study.done if not trial.metrics and not trial.error]
+    runs = store.client.search_runs([store.experiment_id("pima")])
+    names = sorted(run.info.run_name.removesuffix(", pruned") for run in runs)
+    assert names == sorted(["tune", *(f"trial {n}" for n in range(1, 15))])
+    best = study.optuna.best_trial
+    assert trained_on(ready, changes_of(best)).record.cv_metrics["log_loss"] == best.value
+    assert len(searched(ready, store, {"train.seed": 1}, trials=1).done) == 1
+
+
+def test_no_trial_starts_once_the_minutes_are_up(ready, store):
+    assert [trial.changes for trial in searched(ready, store, minutes=1e-9).done] == [{}]
+
+
+def test_a_trial_that_cannot_train_fails_alone(ready, store):
+    space = {"tune.train": {}, "tune.model": {"networks": [["convolution"]]}}
+    errors = {trial.error for trial in searched(ready, store, space, trials=2).done}
+    assert errors == {None, "model.networks has convolution, which needs images. Take it out."}
+
+
+def test_a_bad_space_is_refused_before_any_trial(ready, store):
+    with pytest.raises(UserError, match=r"model\.dropout is 2\.0"):
+        searched(ready, store, {"tune.model": {"dropout": {"low": 0.0, "high": 2.0}}})
+    assert len(store.client.search_experiments()) == 1
