@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 ON_PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+ON_PATH |= {"DVC_NO_ANALYTICS": "1", "MLFLOW_DISABLE_TELEMETRY": "true"}
 
 # A small process of its own measures, as a child starts with its parent's peak memory.
 METER = """

@@ -22,6 +22,7 @@ import foldwise
 from benchmarks.harness import ON_PATH, command, heading, machine, row, timed
 from benchmarks.synthetic import write_table
 from benchmarks.timing import new_project
+from foldwise.environment import library_settings
 
 LOAD_REQUESTS, CLIENTS = 10_000, 8
 
@@ -75,7 +76,8 @@ def plain_keras(inputs: int, weights: int):
 
 
 def main(scratch: Path) -> None:
-    import mlflow.keras
+    with library_settings():
+        import mlflow.keras
 
     project = new_project(scratch, rows=5000)
     command(project, "dvc", "repro")

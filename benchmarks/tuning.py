@@ -14,7 +14,7 @@ from benchmarks.recipes import file_of
 from foldwise.ensemble.defaults import plan_networks
 from foldwise.features.encoder import Encoded, Inputs
 from foldwise.params import as_yaml, load_params
-from foldwise.tuning import changes_of
+from foldwise.tuning import Trial
 
 TRIALS = 24
 RIVAL_TRIALS = 3  # the rivals are slow, so they run only the first few of the same trials
@@ -63,9 +63,8 @@ def main(project: Path) -> None:
     rates = {
         "`foldwise tune`": TRIALS / command(project, "foldwise", "tune", "--trials", TRIALS)[0]
     }
-    [database] = project.glob("data/studies/*/study.db")
-    study = optuna.load_study(study_name="tune", storage=f"sqlite:///{database}")
-    same = [changes_of(trial) for trial in study.trials[1 : 1 + RIVAL_TRIALS]]
+    files = sorted(project.glob("data/studies/*/trial_?.json"))
+    same = [trial.changes for trial in map(Trial.read, files) if trial.changes][:RIVAL_TRIALS]
 
     with timed() as watch:
         for changes in same:

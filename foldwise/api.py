@@ -3,13 +3,11 @@
 import html
 import tempfile
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from foldwise import paths, pipeline
@@ -19,18 +17,17 @@ from foldwise.errors import UserError
 from foldwise.evaluation import Evaluation
 from foldwise.io.cells import spell
 from foldwise.model import Model
-from foldwise.params import Params, check_params, load_params
+from foldwise.params import params_from
 from foldwise.storage import write_text
-from foldwise.training import Progress, Trained
+from foldwise.training import Trained, progress
 from foldwise.validation.checks import Validation
 
 IN_MLFLOW_MODEL = Path("artifacts/model")
-Table = pd.DataFrame | str | Path
 Changes = Mapping[str, Any] | str | Path | None
 
 
 @dataclass(frozen=True, repr=False)
-class Run:
+class FitResult:
     """What `fit` gives. In a notebook it shows its report."""
 
     dataset: Dataset
@@ -105,82 +102,45 @@ class Run:
         )
 
     def _notes(self) -> list[str]:
-        return [*self.dataset.summary(), *self.validation.summary(), *self.evaluation.split_notes]
+        return (
+            self.dataset.summary() + self.validation.summary() + [*self.evaluation.notes["split"]]
+        )
 
 
 def fit(
-    table: Table,
+    table: pd.DataFrame | str | Path,
     target: str | None = None,
     params: Changes = None,
     *,
-    test: Table | None = None,
+    test: pd.DataFrame | str | Path | None = None,
     verbose: bool = False,
-) -> Run:
+) -> FitResult:
     """The seven steps, in this process, on a DataFrame or a file.
 
     `params` changes the defaults, as in `{"train.epochs": 5}`, or is the path of a params.yaml.
     `test` holds test rows, in place of a split. `verbose` shows the training's progress.
     """
-    given: dict[str, Any] = {} if target is None else {"data.target": spell(target)}
-    if not isinstance(table, Table) or not isinstance(test, Table | None):
-        raise UserError(
-            "foldwise.fit takes a pandas DataFrame or the path of a file. For arrays, use "
-            "FoldwiseClassifier or FoldwiseRegressor."
-        )
-    frame, test_frame = (each if isinstance(each, pd.DataFrame) else None for each in (table, test))
-    given["data.path"] = "DataFrame" if frame is not None else str(Path(table).expanduser())
-    if test is not None:
-        given["data.test"] = None if test_frame is not None else str(Path(test).expanduser())
-    chosen = params_from(params)
-    if target is None and "target" not in chosen.data.model_fields_set:
+    settings, given, frames = params_from(params), dict[str, Any](), []
+    if target is None and "target" not in settings.data.model_fields_set:
         raise UserError('Name the column to predict, as in foldwise.fit(table, "price").')
-    settings = chosen.changed(given)
+    for key, rows, name in (("data.path", table, "DataFrame"), ("data.test", test, None)):
+        frames.append(rows if isinstance(rows, pd.DataFrame) else None)
+        if isinstance(rows, pd.DataFrame | str | Path):
+            given[key] = name if frames[-1] is rows else Path(rows).expanduser()
+        elif rows is not None or name:
+            raise UserError("Give a DataFrame or a file. For arrays, use FoldwiseClassifier.")
+    settings = settings.changed(given | ({} if target is None else {"data.target": spell(target)}))
 
-    dataset = pipeline.ingest(settings, frame, test_frame)
+    dataset = pipeline.ingest(settings, *frames)
     validation = pipeline.validate(dataset, settings)
     if not validation.passed:
         raise UserError(validation.message())
     split, encoded = pipeline.prepare(dataset, settings)
     plans = plan_networks(encoded, settings)
-    with Progress(len(plans)) if verbose else nullcontext(lambda *_: None) as observe:
+    with progress(len(plans), verbose) as observe:
         trained = pipeline.train(encoded, settings, plans, observe)
     evaluation = pipeline.evaluate(dataset, split, encoded, trained, settings)
-    return Run(dataset, validation, trained, evaluation)
-
-
-def params_from(changes: Changes) -> Params:
-    """From a file, from keys such as "train.epochs", or from sections as params.yaml has them."""
-    if isinstance(changes, str | Path):
-        return load_params(Path(changes))
-    sections: dict[str, Any] = {}
-    for name, value in (changes or {}).items():
-        section, _, key = name.partition(".")
-        if key or isinstance(value, Mapping):
-            value = {
-                **sections.get(section, {}),
-                **({key: _plain(value)} if key else _plain(value)),
-            }
-        sections[section] = value
-    return check_params(sections)
-
-
-def _plain(value: Any) -> Any:
-    """As YAML would give it. A grid search gives NumPy's numbers."""
-    if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple | np.ndarray | pd.Index):
-        return [_plain(each) for each in value]
-    if callable(value):
-        raise UserError(
-            "A function is stored with its file. Put it in one, and name it as FILE.py:FUNCTION."
-        )
-    return (
-        value.item()
-        if isinstance(value, np.generic)
-        else str(value)
-        if isinstance(value, Path)
-        else value
-    )
+    return FitResult(dataset, validation, trained, evaluation)
 
 
 def load(model: str | Path = "latest", experiment: str | None = None) -> Model:

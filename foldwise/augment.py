@@ -1,9 +1,8 @@
 """Add or undersample training rows. Each method sees one fold at a time, so it cannot mix folds."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ from foldwise.storage import read_arrays, write_arrays
 
 SMOTE_NEIGHBOURS = 5
 MOST_ROTATION = np.radians(100)  # times augment.strength
-
 Added = tuple[pd.DataFrame, np.ndarray]  # inputs, and the parent of each among the fold's rows
 
 
@@ -42,8 +40,7 @@ class Augmented:
         return cls(pd.read_parquet(folder / "added.parquet"), **read_arrays(folder / "rows.npz"))
 
 
-@dataclass(frozen=True)
-class Fold:
+class Fold(NamedTuple):
     inputs: pd.DataFrame
     y: np.ndarray
     schema: Schema
@@ -57,9 +54,17 @@ class Fold:
 
 def augment_rows(dataset: Dataset, split: Split, params: AugmentParams) -> Augmented:
     schema, inputs, folds = dataset.schema, dataset.inputs, split.rows.folds
-    _require_fit(schema, params.method)
+    method, remedy, most = f'augment.method "{params.method}"', "Choose another, or none.", 0.0
+    if params.method in ("oversample", "undersample", "smote"):
+        schema.task.require_classes(method, remedy)
+        counts = np.bincount(dataset.y)
+        most = np.maximum(params.ratio * counts.max() - counts, 0).sum()
+    elif params.method == "shift" and not schema.image:
+        raise UserError(f"{method} needs images, and this is a table. {remedy}")
+    elif params.method == "noise" and not any(c.kind == "number" for c in schema.inputs):
+        raise UserError(f"{method} needs columns of numbers, and this table has none. {remedy}")
     if params.method in METHODS:
-        size = 2 * _most_added(dataset, params) * inputs.memory_usage().sum() / len(inputs)
+        size = 2 * (most or params.ratio * len(folds)) * inputs.memory_usage().sum() / len(inputs)
         require_memory(size, "Augmenting", "Lower augment.ratio.")
     frames, parents, undersampled = [inputs.iloc[:0]], [np.zeros(0, int)], [np.zeros(0, int)]
     for number in range(folds.max() + 1 if params.method != "none" else 0):
@@ -73,25 +78,6 @@ def augment_rows(dataset: Dataset, split: Split, params: AugmentParams) -> Augme
             parents.append(rows[own])
     added = pd.concat(frames, ignore_index=True)
     return Augmented(added, np.concatenate(parents), np.concatenate(undersampled))
-
-
-def _require_fit(schema: Schema, method: str) -> None:
-    if method in ("oversample", "undersample", "smote"):
-        schema.task.require_classes(f'augment.method "{method}"', "Choose another, or none.")
-    if method == "shift" and not schema.image:
-        need = "images, and this is a table"
-    elif method == "noise" and not any(column.kind == "number" for column in schema.inputs):
-        need = "columns of numbers, and this table has none"
-    else:
-        return
-    raise UserError(f'augment.method "{method}" needs {need}. Choose another, or none.')
-
-
-def _most_added(dataset: Dataset, params: AugmentParams) -> float:
-    if params.method in ("noise", "shift"):
-        return params.ratio * len(dataset.y)
-    counts = np.bincount(dataset.y)
-    return np.maximum(params.ratio * counts.max() - counts, 0).sum()
 
 
 def _shortfalls(fold: Fold) -> dict[int, int]:
@@ -109,12 +95,8 @@ def _surplus(fold: Fold) -> np.ndarray:
 
 
 def _oversample(fold: Fold) -> Added:
-    rows = np.concatenate(
-        [
-            fold.rng.choice(np.flatnonzero(fold.y == label), count)
-            for label, count in _shortfalls(fold).items()
-        ]
-    )
+    picks = [fold.rng.choice(np.flatnonzero(fold.y == c), n) for c, n in _shortfalls(fold).items()]
+    rows = np.concatenate(picks)
     return fold.inputs.iloc[rows], rows
 
 
@@ -189,15 +171,8 @@ def _shift(fold: Fold) -> Added:
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         offset = middle - turn @ middle + shift
         for c in range(image.shape[-1]):
-            affine_transform(
-                image[..., c], turn, offset, output=out[..., c], order=1, mode="nearest"
-            )
+            out[..., c] = affine_transform(image[..., c], turn, offset, order=1, mode="nearest")
     return pd.DataFrame(moved.reshape(len(rows), -1), columns=fold.inputs.columns), rows
 
 
-METHODS: dict[str, Callable[[Fold], Added]] = {
-    "oversample": _oversample,
-    "smote": _smote,
-    "noise": _noise,
-    "shift": _shift,
-}
+METHODS = {"oversample": _oversample, "smote": _smote, "noise": _noise, "shift": _shift}

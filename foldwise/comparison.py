@@ -12,7 +12,6 @@ from foldwise.rows import Scored
 from foldwise.tasks import METRIC_NAMES, Task
 
 Verdict = Literal["better", "worse", "within noise"]
-
 COVERS = (
     "The interval covers the luck of which rows were scored and, where there are several folds, "
     "the luck of each fold's training seed. It leaves out other training rows, changes in future "
@@ -42,15 +41,11 @@ class Comparison:
     def sentence(self, a: str = "The first", b: str = "the second") -> str:
         relation = "within noise of" if self.verdict == "within noise" else f"{self.verdict} than"
         allowance = f", allowing for the best of {self.tried:,}" if self.tried > 1 else ""
-        interval = (
-            f"95% interval {span(self.low, self.high)}{allowance}"
-            if np.isfinite(self.low)
-            else "too few independent rows for an interval"
-        )
-        sentence = (
-            f"{a} is {relation} {b}: the difference in {METRIC_NAMES[self.loss_name]} is "
-            f"{figure(self.difference)} ({interval})."
-        )
+        interval = f"95% interval {span(self.low, self.high)}{allowance}"
+        if not np.isfinite(self.low):
+            interval = "too few independent rows for an interval"
+        gap = f"the difference in {METRIC_NAMES[self.loss_name]} is {figure(self.difference)}"
+        sentence = f"{a} is {relation} {b}: {gap} ({interval})."
         return f"{sentence} {ONE_FOLD}" if self.folds == 1 else sentence
 
 
@@ -74,11 +69,9 @@ def paired(task: Task, a: Scored, b: Scored, tried: int = 1) -> Comparison:
     margin = float(max(row_margin, fold_margin))
     if np.isfinite(margin):
         margin *= task.loss_per_row_loss(loss_a, loss_b)
-    difference = loss_a - loss_b
+    gap = loss_a - loss_b
     folds = min(len(np.unique(scored.folds)) for scored in (a, b))
-    return Comparison(
-        task.loss_name, difference, difference - margin, difference + margin, folds, tried
-    )
+    return Comparison(task.loss_name, gap, gap - margin, gap + margin, folds, tried)
 
 
 def _margin(gaps: np.ndarray, clusters: np.ndarray, tail: float) -> float:
@@ -101,7 +94,7 @@ def _require_same_rows(a: Scored, b: Scored) -> None:
     if not np.array_equal(a.positions, b.positions):
         shared = len(np.intersect1d(a.positions, b.positions))
         raise UserError(
-            f"These runs were scored on different rows ({len(a.positions):,} and {len(b.positions):,}, with "
+            f"These runs were scored on different rows ({len(a):,} and {len(b):,}, with "
             f"{shared:,} in common), so they cannot be paired. Run both with the same split."
         )
     if not np.array_equal(a.y, b.y) or a.predictions.shape != b.predictions.shape:

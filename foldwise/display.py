@@ -9,7 +9,6 @@ import pandas as pd
 
 MOST_CHARACTERS = 60
 MISSING = "(missing)"
-
 FORMULA = re.compile(r"\s*([=@]|[+-](?![\d.]+\Z))")  # but not a label such as -1
 
 
@@ -18,7 +17,7 @@ def cell(value: Any, digits: int = 10) -> str:
     if pd.isna(value):
         return MISSING
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+        return f"{value:,.0f}" if 10**digits <= abs(float(value)) < 1e15 else f"{value:.{digits}g}"
     text = str(value) if isinstance(value, str) else str(value).removesuffix(" 00:00:00")
     if len(text) > MOST_CHARACTERS:
         text = f"{text[: MOST_CHARACTERS - 1]}…"
@@ -33,6 +32,20 @@ def shown(value: object) -> str:
     if isinstance(value, dict):
         return "; ".join(f"{key} {shown(part)}" for key, part in value.items())
     return f'"{cell(value)}"' if isinstance(value, str) else cell(value)
+
+
+def commonest(values: pd.Series, most: int, others: str) -> tuple[np.ndarray, list[str]]:
+    """Each row's code, or -1 if blank, and the codes' names. Beyond `most`, the rarer share one.
+
+    `others` names that one, with a place for the number of values in it.
+    """
+    codes, distinct = pd.factorize(values, sort=True)
+    if len(distinct) <= most:
+        return codes, [cell(value) for value in distinct]
+    kept = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[: most - 1]
+    places = np.append(np.full(len(distinct), most - 1), -1)
+    places[kept] = np.arange(most - 1)
+    return places[codes], [*map(cell, distinct[kept]), others.format(len(distinct) - most + 1)]
 
 
 def percent(share: float) -> str:

@@ -1,7 +1,8 @@
-"""What foldwise runs on: its code, its libraries and their settings, the process and the machine."""
+"""What foldwise runs on: its code, its libraries and their settings, the process, the machine."""
 
 import errno
 import hashlib
+import importlib
 import os
 import platform
 import re
@@ -10,10 +11,10 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from foldwise.errors import UserError
 
@@ -58,6 +59,14 @@ def library_settings(**forced: str) -> Iterator[None]:
         for name in changes:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def optional(module: str, extra: str) -> Any:
+    try:
+        with library_settings():
+            return importlib.import_module(module)
+    except ImportError:
+        raise UserError(f'This needs an extra. In the checkout: pip install ".[{extra}]"') from None
 
 
 def installed(library: str) -> str | None:
@@ -136,19 +145,16 @@ def run_and_exit(work: Callable[[], object]) -> NoReturn:
     os._exit(status)  # unloading the large libraries would take another second
 
 
-def git(*arguments: str) -> str:
-    return _run("git", *arguments)
-
-
-def dvc(*arguments: str) -> str:
-    return _run(sys.executable, "-m", "dvc", *arguments)
-
-
-def _run(*command: str) -> str:
+def run_tool(tool: str, *arguments: str) -> str:
+    """The output of `git` or `dvc`."""
+    command = [sys.executable, "-m", tool] if tool == "dvc" else [tool]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])  # for `python`
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=SETTINGS | os.environ | {"PATH": path}
-    )
+    settings = SETTINGS | os.environ | {"PATH": path}
+    done = subprocess.run([*command, *arguments], capture_output=True, text=True, env=settings)
     if done.returncode:
         raise UserError(done.stderr.strip().removeprefix("error: "))
     return done.stdout
+
+
+git = partial(run_tool, "git")
+dvc = partial(run_tool, "dvc")

@@ -40,7 +40,7 @@ class _Estimator(BaseEstimator):
         target, weights = self._target(y), _checked_weights(sample_weight, len(y))
         if weights is not None:  # a row that counts for nothing must not shape an encoder either
             kept = weights > 0
-            frame, target = frame[kept], replace(target, y=target.y[kept])
+            frame, target = frame[kept], target._replace(y=target.y[kept])
             weights = weights[kept] / weights[kept].mean()
         if len(frame) < 2:
             raise UserError("There is only 1 sample to learn from. Add rows.")
@@ -49,7 +49,7 @@ class _Estimator(BaseEstimator):
         while name in frame:
             name += "_"
         params = params_from(self.params)
-        kinds = dict(params.data.kinds)
+        kinds: dict[str, str] = dict(params.data.kinds)
         if not isinstance(X, pd.DataFrame):  # no name says that a column is an identifier
             numeric = frame.select_dtypes("number").columns.difference(params.data.categorical)
             kinds = dict.fromkeys(numeric, "number") | kinds

@@ -10,7 +10,6 @@ import numpy as np
 
 Tensor = Any  # a NumPy array or a TensorFlow tensor
 Ops = SimpleNamespace
-
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 

@@ -30,11 +30,8 @@ Count = Annotated[int, Field(strict=True, ge=1)]
 Seed = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
 Positive = Annotated[float, Field(strict=True, gt=0)]
 Share = Annotated[float, Field(strict=True, ge=0, le=1)]
-
 ColumnKind = Literal["number", "category", "boolean", "date", "identifier", "text", "constant"]
-
 Scaling = Literal["robust", "standard", "range", "unit_length", "none"]
-
 NetworkKind = Literal["plain", "periodic", "bins", "additive", "convolution"]
 Activation = Literal[
     "relu", "silu", "elu", "selu", "tanh", "sigmoid", "softmax", "linear", "step", "sign"
@@ -46,7 +43,6 @@ Optimizer = Literal["muon", "adam", "rmsprop", "sgd"]
 Schedule = Literal["cosine", "constant"]
 NotNegative = Annotated[float, Field(strict=True, ge=0)]
 BelowOne = Annotated[float, Field(strict=True, ge=0, lt=1)]
-
 Choices = Annotated[tuple[Any, ...], Field(min_length=1)]
 
 
@@ -64,6 +60,9 @@ def _network(text: str) -> str:
             f"networks/FILE.py:FUNCTION.{did_you_mean(text, kinds)}"
         )
     return text if text in kinds else _function(text)
+
+
+NetworkName = Annotated[str, AfterValidator(_network)]
 
 
 class Section(BaseModel):
@@ -142,9 +141,7 @@ class EncodeParams(Section):
 
 
 class ModelParams(Section):
-    networks: (
-        Auto | Annotated[tuple[Annotated[str, AfterValidator(_network)], ...], Field(min_length=1)]
-    ) = "auto"
+    networks: Auto | Annotated[tuple[NetworkName, ...], Field(min_length=1)] = "auto"
     learners: tuple[str, ...] = ()
     ensemble: bool = True
     hidden: Auto | tuple[Count, ...] = "auto"
@@ -264,11 +261,7 @@ class Params(Section):
 
     def changed(self, changes: Mapping[str, Any]) -> "Params":
         """A checked copy with `changes`, which is keyed as `flat` is."""
-        sections: dict[str, dict[str, Any]] = {}
-        for name, value in {**self.flat(), **changes}.items():
-            section, _, key = name.partition(".")
-            sections.setdefault(section, {})[key] = value
-        return check_params(sections)
+        return params_from(self.flat() | dict(changes))
 
 
 def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -282,6 +275,25 @@ def as_yaml(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {as_yaml(v)}" for key, v in value.items()) + "}"
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def params_from(changes: Mapping[str, Any] | str | Path | None) -> Params:
+    """From a file, from keys such as "train.epochs", or from sections as params.yaml has them."""
+    if isinstance(changes, str | Path):
+        return load_params(Path(changes))
+    sections: dict[str, Any] = {}
+    for name, value in json.loads(json.dumps(dict(changes or {}), default=_plain)).items():
+        section, _, key = name.partition(".")
+        value = {key: value} if key else value
+        sections[section] = sections.get(section, {}) | value if isinstance(value, dict) else value
+    return check_params(sections)
+
+
+def _plain(value: Any) -> Any:
+    """As YAML would give it. A grid search gives NumPy's numbers."""
+    if callable(value):
+        raise UserError("A function is stored with its file, so name it as FILE.py:FUNCTION.")
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def load_params(path: Path = paths.PARAMS) -> Params:
@@ -319,20 +331,10 @@ def edit_params(changes: Mapping[str, Any], path: Path = paths.PARAMS) -> None:
     for name, value in changes.items():
         section, _, key = name.partition(".")
         keys = sections.setdefault(section, {})
-        if keys.get(key, defaults.get(name)) != value:
-            keys[key] = _on_one_line(value)
+        if keys.get(key, defaults.get(name)) != value:  # by way of JSON, a list stays on one line
+            keys[key] = yaml.load(json.dumps(value)) if isinstance(value, list | dict) else value
     with replacing(path) as scratch:
         yaml.dump(sections, scratch)
-
-
-def _on_one_line(value: Any) -> Any:
-    from ruamel.yaml.comments import CommentedMap, CommentedSeq
-
-    if not isinstance(value, list | dict):
-        return value
-    node = CommentedSeq(value) if isinstance(value, list) else CommentedMap(value)
-    node.fa.set_flow_style()
-    return node
 
 
 def _explain(error: ValidationError) -> str:
@@ -342,11 +344,8 @@ def _explain(error: ValidationError) -> str:
     for problem in error.errors():
         place = [str(part) for part in problem["loc"]]
         rule = problem["msg"].removeprefix("Input should be ").removeprefix("Value error, ")
-        rule = (
-            rule.replace("a valid tuple", "a list")
-            .replace("a valid integer", "an integer")
-            .replace("a valid ", "a ")
-        )
+        rule = rule.replace("a valid integer", "an integer").replace("valid tuple", "list")
+        rule = rule.replace("a valid ", "a ")
         name = ".".join(place[:2]) or "params.yaml"
         if problem["type"] == "extra_forbidden":
             name = ".".join(place)
@@ -364,9 +363,8 @@ def _explain(error: ValidationError) -> str:
 
 
 def _nearest(name: str, known: Mapping[str, Any]) -> str:
+    if same_key := [key for key in known if key.partition(".")[2] == name.split(".", 1)[-1]]:
+        return f' Did you mean "{same_key[0]}"?'
     if "." not in name:
         return did_you_mean(name, {key.partition(".")[0] for key in known})
-    same_key = [key for key in known if key.partition(".")[2] == name.partition(".")[2]]
-    if same_key:
-        return f' Did you mean "{same_key[0]}"?'
     return did_you_mean(name, known) if name.count(".") == 1 else ""

@@ -11,7 +11,6 @@ VARIABLES = Path("foldwise.yaml")
 STAGES = Path("stages")
 FEATURES = Path("features")
 NETWORKS = Path("networks")
-
 RAW = Path("data/raw")
 INGEST = Path("data/ingest")
 VALIDATE = Path("data/validate")
@@ -27,16 +26,13 @@ CHECKPOINTS = Path("data/checkpoints")
 COMPILED = Path("data/compiled")
 STUDIES = Path("data/studies")
 KEPT_SUITE = Path("expectations/kept.json")
-
 DATABASE = Path("mlflow.db")
 ARTIFACTS = Path("mlruns")
-
 REPORTS = Path("reports")
 DATA_REPORT = REPORTS / "data.html"
 RUN_REPORT = REPORTS / "report.html"
 METRICS = REPORTS / "metrics.json"
 PLOTS = REPORTS / "plots"
-
 NO_PROJECT = "is not a foldwise project. Go to one, or make one: foldwise init DIR"
 
 

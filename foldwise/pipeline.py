@@ -4,13 +4,10 @@ ingest -> validate -> split -> augment -> encode -> train -> evaluate
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-
-import pandas as pd
+from typing import Any
 
 from foldwise.augment import Augmented, augment_rows
-from foldwise.data.infer import Target
 from foldwise.data.ingest import read_dataset
 from foldwise.data.schema import Dataset
 from foldwise.ensemble.blend import fit_ensemble
@@ -18,24 +15,19 @@ from foldwise.ensemble.defaults import plan_networks
 from foldwise.ensemble.learners import fit_baselines
 from foldwise.environment import library_settings
 from foldwise.errors import require_column
-from foldwise.evaluation import Evaluation, evaluate_predictions, require_slices
+from foldwise.evaluation import Evaluation, require_slices
 from foldwise.features.encoder import Encoded, encode_rows
 from foldwise.model import Model
 from foldwise.nn.network import Observer, Plan
 from foldwise.params import Params
 from foldwise.split import Split, row_keys, split_rows
-from foldwise.training import Trained, record_of
+from foldwise.training import Trained, Training, resolved_params, written_params
 from foldwise.validation.checks import Validation
 from foldwise.validation.leaks import count_copies, leak_checks, repeated_rows, shared_rows, signals
 from foldwise.validation.rules import Rule, built_in_rules, users_rules
 
 
-def ingest(
-    params: Params,
-    frame: pd.DataFrame | None = None,
-    test: pd.DataFrame | None = None,
-    target: Target | None = None,
-) -> Dataset:
+def ingest(params: Params, frame: Any = None, test: Any = None, target: Any = None) -> Dataset:
     """The typed table, from the files that `params` names or from frames in their place."""
     return read_dataset(params.data, frame, test, target)
 
@@ -89,10 +81,21 @@ def train(
     require_slices(encoded.schema, params.evaluate)  # now, and not after all the work
     plans = plans or plan_networks(encoded, params)
     ensemble, cv, curves = fit_ensemble(encoded, params, plans, observe, checkpoints)
-    model = Model(
-        encoded.schema, encoded.encoder, encoded.target_encoder, ensemble, encoded.profile
+    encoders = encoded.encoder, encoded.target_encoder
+    model = Model(encoded.schema, *encoders, ensemble, encoded.profile)
+    written, task = written_params(encoded, params, plans), model.task
+    became = resolved_params(encoded, plans) | task.resolved
+    record = Training(
+        fingerprint=encoded.digest(encoded.source.digest, written, ensemble.config.blend, curves),
+        source=encoded.source,
+        task=task,
+        written=written,
+        resolved=written | {key: v for key, v in became.items() if written[key] == "auto"},
+        curves=curves,
+        cv_metrics=task.metrics(cv.y, cv.predictions) if cv else {},
+        summary=ensemble.summary(plans[0].model.members),
     )
-    return Trained(model, record_of(model, cv, curves, encoded, params, plans), cv)
+    return Trained(model, record, cv)
 
 
 def evaluate(
@@ -101,9 +104,9 @@ def evaluate(
     """The only step that predicts the test rows. The baselines learn from `encoded`."""
     model, rows = trained.model, dataset.table.iloc[split.test.positions]
     inputs = model.encoder.transform(rows, model.target_encoder)
-    test = split.test.scored(model.learners.predict(inputs))
+    scored = {"test": split.test.scored(model.learners.predict(inputs))}
+    scored |= {"cv": trained.cv} if trained.cv else {}
     baselines, notes = fit_baselines(encoded, model.task, inputs.matrix())
-    evaluation = evaluate_predictions(
-        dataset, test, trained.cv, model.task, model.predict_typed, baselines, params.evaluate
-    )
-    return replace(evaluation, baseline_notes=notes, split_notes=split.notes)
+    found = Evaluation(dataset, scored, model.task, model.predict_typed, baselines, params.evaluate)
+    found.notes = {"baselines": notes, "split": split.notes}
+    return found

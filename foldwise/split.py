@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from foldwise.rows import Rows
 from foldwise.storage import Record
 
 TEST = -1
-
 LEFT_OUT = -2  # would be a training row, but is tied to a test row
 
 
@@ -61,78 +60,65 @@ class Member(NamedTuple):
 def members_of(folds: np.ndarray, trainable: np.ndarray, originals: int) -> list[Member]:
     """Each is validated on its own fold's rows among the first `originals`; a lone one, on none."""
     count, numbers = int(folds.max()) + 1, np.arange(len(folds), dtype=np.int32)
-    held_out = [(folds == fold) & (count > 1) for fold in range(count)]
-    return [
-        Member(numbers[trainable & ~own], numbers[:originals][own[:originals]]) for own in held_out
-    ]
+    held = [(folds == fold) & (count > 1) for fold in range(count)]
+    return [Member(numbers[trainable & ~own], numbers[own & (numbers < originals)]) for own in held]
 
 
 def split_rows(dataset: Dataset, params: SplitParams, with_test: bool = True) -> Split:
     """Without a test set, a table with fewer independent rows than folds gets fewer folds."""
     rng, task, y = np.random.default_rng(params.seed), dataset.schema.task, dataset.y
     groups, notes = _tied_rows(dataset, params)
-    times = _times(dataset, params.time) if params.time else None
-    test, how, count = np.zeros(len(y), bool), "as asked", params.folds
-    if with_test:
-        test, how = _test_rows(dataset, groups, times, params, rng)
+    times = _column(dataset, "split.time", params.time) if params.time else None
+    if times is not None and times.dtype.kind not in "iufM":
+        raise UserError(f'split.time needs dates or numbers, but "{params.time}" holds text.')
+    if (given := dataset.source.test_rows) and params.time:
+        raise UserError("The test rows are given, so split.time has no use. Set it to null.")
+    if given or not with_test:
+        test, how = np.arange(len(y)) >= len(y) - given, "as given"
+    elif times is not None:
+        start = times.sort_values().iloc[int(len(y) * (1 - params.test_share))]
+        test, how = (times >= start).to_numpy(), f'those with "{params.time}" from {cell(start)} on'
     else:
-        count = min(count, len(np.unique(groups)))
-    left_out = ~test & np.isin(groups, groups[test])
-    training = ~test & ~left_out
-    if with_test:
-        _require_enough(dataset, groups, training, test, params)
+        shares = np.array([1 - params.test_share, params.test_share])
+        test, how = _assign(groups, task.strata(y), shares, rng) == 1, "stratified"
 
     folds = np.where(test, TEST, LEFT_OUT).astype(np.int8)
-    shares = np.full(count, 1 / count)
-    assigned = _assign(groups[training], task.strata(y[training]), shares, rng)
-    folds[training] = np.unique(assigned, return_inverse=True)[1]  # none is empty
-    count = folds.max() + 1
-
-    where = f"in {count} folds" if count > 1 else "with no validation"
-    notes.insert(0, f"{training.sum():,} training rows {where}; {test.sum():,} test rows, {how}.")
-    if left_out.any():
-        notes.append(
-            f"{left_out.sum():,} rows are left out of training, as each is a copy of a test row"
-            + (" or shares its group." if params.group else ".")
+    training = ~np.isin(groups, groups[test])
+    independent, seen = len(np.unique(groups[training])), set(np.unique(y[training]).tolist())
+    if with_test and (independent < max(params.folds, 2) or not test.any()):
+        raise UserError(
+            f"The split leaves {independent} independent rows or groups for {params.folds} folds, "
+            f"and {test.sum()} test rows. Add data, or change split.folds, split.test_share, "
+            "split.group or split.time."
         )
-    if params.time and count > 1:
+    if with_test and (absent := [label for c, label in enumerate(task.labels) if c not in seen]):
+        raise UserError(
+            f"The split leaves no training row of class {quoted(absent)}. Add rows of it, "
+            "or change split.seed, split.group or split.time."
+        )
+    count = min(params.folds, independent)
+    assigned = _assign(groups[training], task.strata(y[training]), np.full(count, 1 / count), rng)
+    filled, folds[training] = np.unique(assigned, return_inverse=True)
+
+    where = f"in {len(filled)} folds" if len(filled) > 1 else "with no validation"
+    notes.insert(0, f"{training.sum():,} training rows {where}; {test.sum():,} test rows, {how}.")
+    if left_out := np.sum(folds == LEFT_OUT):
+        tie = "is a copy of a test row" + " or shares its group" * bool(params.group)
+        notes.append(f"{left_out:,} rows are left out of training, as each {tie}.")
+    if params.time and len(filled) > 1:
         notes.append(
             "Only the test set looks ahead in time. The folds mix earlier and later rows, so the "
             "out-of-fold scores do not show how the model ages; the test scores do."
         )
-    return Split(Rows(np.arange(len(y)), y, folds, groups, dataset.weights, times), tuple(notes))
-
-
-def _times(dataset: Dataset, name: str) -> np.ndarray:
-    times = _column(dataset, "split.time", name)
-    if times.dtype.kind not in "iufM":
-        raise UserError(f'split.time needs dates or numbers, but "{name}" holds text.')
-    return times.to_numpy()
-
-
-def _test_rows(
-    dataset: Dataset,
-    groups: np.ndarray,
-    times: np.ndarray | None,
-    params: SplitParams,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, str]:
-    rows = len(groups)
-    if given := dataset.source.test_rows:
-        if params.time:
-            raise UserError("The test rows are given, so split.time has no use. Set it to null.")
-        return np.arange(rows) >= rows - given, "as given"
-    if times is not None:
-        start = pd.Series(np.sort(times)).iloc[int(rows * (1 - params.test_share))]
-        return times >= start, f'those with "{params.time}" from {cell(start)} on'
-    shares = np.array([1 - params.test_share, params.test_share])
-    return _assign(groups, dataset.schema.task.strata(dataset.y), shares, rng) == 1, "stratified"
+    moments = None if times is None else times.to_numpy()
+    return Split(Rows(np.arange(len(y)), y, folds, groups, dataset.weights, moments), tuple(notes))
 
 
 def _tied_rows(dataset: Dataset, params: SplitParams) -> tuple[np.ndarray, list[str]]:
     """Group numbers that tie copies, and rows of one user-named group, together."""
     keys = row_keys(dataset)
-    groups = copy_groups(keys)
+    alone = len(keys) + np.arange(len(keys))  # as each natural repeat stands
+    groups = pd.factorize(np.where(natural_repeats(keys), alone, keys))[0]
     notes = []
     if copies := len(groups) - groups.max() - 1:
         notes.append(f"{copies:,} rows are copies of another row, and stay with it.")
@@ -154,9 +140,7 @@ def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return csgraph.connected_components(links, directed=False)[1][first]
 
 
-def _assign(
-    groups: np.ndarray, strata: np.ndarray, shares: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def _assign(groups: np.ndarray, strata: np.ndarray, shares: np.ndarray, rng: Any) -> np.ndarray:
     """[rows] a part for each row: groups stay whole, and each stratum is cut by `shares`.
 
     Groups of several rows go first, largest first, each to the part that lacks most of what it
@@ -199,28 +183,6 @@ def _column(dataset: Dataset, key: str, name: str) -> pd.Series:
     return values
 
 
-def _require_enough(
-    dataset: Dataset,
-    groups: np.ndarray,
-    training: np.ndarray,
-    test: np.ndarray,
-    params: SplitParams,
-) -> None:
-    independent = len(np.unique(groups[training]))
-    if independent < max(params.folds, 2) or not test.any():
-        raise UserError(
-            f"The split leaves {independent} independent rows or groups for {params.folds} folds, "
-            f"and {test.sum()} test rows. Add data, or change split.folds, split.test_share, "
-            "split.group or split.time."
-        )
-    seen = set(np.unique(dataset.y[training]).tolist())
-    if absent := [label for c, label in enumerate(dataset.schema.labels) if c not in seen]:
-        raise UserError(
-            f"The split leaves no training row of class {quoted(absent)}. Add rows of it, "
-            "or change split.seed, split.group or split.time."
-        )
-
-
 def row_keys(dataset: Dataset) -> np.ndarray:
     """[rows] numbers from 0 that are equal where the model's inputs are equal."""
     return pd.factorize(pd.util.hash_pandas_object(dataset.inputs, index=False))[0]
@@ -232,9 +194,3 @@ def natural_repeats(keys: np.ndarray) -> np.ndarray:
     if len(counts) * NATURAL_COUNT <= len(keys):  # only a few distinct rows
         return np.ones(len(keys), bool)
     return counts[keys] > max(NATURAL_COUNT, NATURAL_SHARE * len(keys))
-
-
-def copy_groups(keys: np.ndarray) -> np.ndarray:
-    """[rows] numbers from 0 that only copies share. Each natural repeat stands alone."""
-    alone = len(keys) + np.arange(len(keys))
-    return pd.factorize(np.where(natural_repeats(keys), alone, keys))[0]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,8 +28,7 @@ class Record(Frozen):
     format_version: int = FORMAT_VERSION
 
     def write(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        write_text(path, self.model_dump_json(indent=1) + "\n")
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -67,10 +67,15 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     """Those that are None are left out."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    np.savez(path, **{name: array for name, array in arrays.items() if array is not None})
+    with replacing(path) as scratch:
+        np.savez(scratch, **{name: array for name, array in arrays.items() if array is not None})
 
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def copy_file(source: Path, destination: Path) -> None:
+    with replacing(destination) as scratch:
+        shutil.copyfile(source, scratch)

@@ -21,17 +21,20 @@ from foldwise.params import Costs, DecisionParams, Params
 from foldwise.rows import Rows, Scored
 from foldwise.storage import Frozen
 
+METRIC_NAMES = {
+    **{"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "precision": "precision"},
+    **{"recall": "recall", "f1": "F1", "mcc": "MCC", "roc_auc": "ROC AUC"},
+    **{"average_precision": "average precision", "log_loss": "log loss", "brier": "Brier score"},
+    **{"calibration_error": "calibration error", "rmse": "RMSE", "mae": "MAE", "r2": "R²"},
+}
 LEAST_PROBABILITY = np.finfo(np.float64).eps  # keeps the log loss finite, as in scikit-learn
-
 YES_WORDS = {"true", "yes", "positive", "pos", "present", ">"}
-
 NO_WORDS = {"false", "no", "not", "non", "none", "negative", "neg", "absent", "<"}
 
 # These say yes only beside their partner: next to a 2, a 1 is just a code.
 YES_AND_NO = {("1", "0"), ("1.0", "0.0"), ("1", "-1"), ("+1", "-1"), ("y", "n"), ("t", "f")}
 MOST_ENCODED_CLASSES = 8  # the commonest get a target encoding each
 CALIBRATION_BINS = 10
-
 STRATA = 10
 
 
@@ -53,19 +56,6 @@ class Classification(Frozen):
     constant_name: ClassVar = "majority class"
     loss_name: ClassVar = "log_loss"
     headline: ClassVar = ("accuracy", "balanced_accuracy", "f1", "roc_auc", "log_loss")
-    metric_names: ClassVar = {
-        "accuracy": "accuracy",
-        "balanced_accuracy": "balanced accuracy",
-        "precision": "precision",
-        "recall": "recall",
-        "f1": "F1",
-        "mcc": "MCC",
-        "roc_auc": "ROC AUC",
-        "average_precision": "average precision",
-        "log_loss": "log loss",
-        "brier": "Brier score",
-        "calibration_error": "calibration error",
-    }
 
     # The target
 
@@ -111,9 +101,7 @@ class Classification(Frozen):
         commonest = np.argsort(-counts, kind="stable")[:MOST_ENCODED_CLASSES]
         return (y[:, None] == (commonest if len(counts) > 2 else [1])).astype(float)
 
-    def lift(
-        self, sums: np.ndarray, count: np.ndarray, moments: np.ndarray, smoothing: float
-    ) -> np.ndarray:
+    def lift(self, sums: Tensor, count: Tensor, moments: Tensor, smoothing: float) -> Tensor:
         """How far `sums` over `count` rows is from the overall mean. `moments` is [2, t]."""
         mean = np.clip(moments[0], 1e-6, 1 - 1e-6)
         return np.log((sums / mean + smoothing) / ((count - sums) / (1 - mean) + smoothing)) / 2
@@ -239,7 +227,7 @@ class Classification(Frozen):
         return np.bincount(cells, minlength=width**2).reshape(width, width)
 
     def calibration(self, y: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, ...]:
-        """For each tenth of confidence that has rows: their number, its mean, and the share true."""
+        """For each tenth of confidence that has rows: their number, its mean, the share true."""
         true, confidence = self.confidence(y, predictions)
         bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], confidence)
         rows, *sums = (np.bincount(bins, weights) for weights in (None, confidence, true))
@@ -252,15 +240,12 @@ class Classification(Frozen):
         misses = predictions.astype(np.float64)
         misses[np.arange(len(y)), y] -= 1
         rows, confidence, shares = self.calibration(y, predictions)
-        return _defined(
-            {
-                **_of_decisions(counts.diagonal(), counts.sum(1), counts.sum(0), self.positive),
-                **{k: _mean_of_defined(np.array([r[k] for r in rankings])) for k in rankings[0]},
-                "log_loss": self.loss(y, predictions),
-                "brier": np.square(misses).mean(axis=0)[self.ranked_classes].sum(),
-                "calibration_error": np.average(np.abs(confidence - shares), weights=rows),
-            }
-        )
+        found = _of_decisions(counts.diagonal(), counts.sum(1), counts.sum(0), self.positive)
+        found |= {k: _mean_of_defined(np.array([r[k] for r in rankings])) for k in rankings[0]}
+        found["log_loss"] = self.loss(y, predictions)
+        found["brier"] = np.square(misses).mean(axis=0)[self.ranked_classes].sum()
+        found["calibration_error"] = np.average(np.abs(confidence - shares), weights=rows)
+        return _defined(found)
 
     def by_class(self, y: np.ndarray, predictions: np.ndarray) -> dict[str, dict[str, float]]:
         """For each label, its `rows` and its metrics against the rest, where defined."""
@@ -275,11 +260,8 @@ class Classification(Frozen):
         """For each of `headline` that is defined."""
         y, predictions, width = scored.y, scored.predictions, len(self.labels)
         decided = self.decide(predictions)
-        counts = [
-            bootstrap.counts(y, width, y == decided),
-            bootstrap.counts(y, width),
-            bootstrap.counts(decided, width),
-        ]
+        counted = ((y, y == decided), (y, None), (decided, None))
+        counts = [bootstrap.counts(classes, width, kept) for classes, kept in counted]
         hits, actual, called = (count.sum(axis=0) for count in counts)
         values = _of_decisions(hits, actual, called, self.positive)
         drawn_hits, drawn_actual, drawn_called = (bootstrap.draws @ count for count in counts)
@@ -325,9 +307,7 @@ def _named_positive(labels: tuple[str, ...], target: str, name: str) -> int:
     )
 
 
-def _best_threshold(
-    goal: str | Costs, is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray | None
-) -> float:
+def _best_threshold(goal: str | Costs, is_positive: Tensor, scores: Tensor, weights: Any) -> float:
     """The best threshold, midway between two scores; of equally good ones, that nearest to 0.5."""
     from sklearn.metrics import confusion_matrix_at_thresholds
 
@@ -354,16 +334,11 @@ def _best_threshold(
 
 def _by_class(hits: np.ndarray, actual: np.ndarray, called: np.ndarray) -> dict[str, np.ndarray]:
     """From each class's rows [..., classes]: those rightly called, in it, and called so."""
-    return {
-        "precision": ratio(hits, called),
-        "recall": ratio(hits, actual),
-        "f1": ratio(2 * hits, actual + called),
-    }
+    precision, recall = ratio(hits, called), ratio(hits, actual)
+    return {"precision": precision, "recall": recall, "f1": ratio(2 * hits, actual + called)}
 
 
-def _of_decisions(
-    hits: np.ndarray, actual: np.ndarray, called: np.ndarray, positive: int | None
-) -> dict[str, np.ndarray]:
+def _of_decisions(hits: Tensor, actual: Tensor, called: Tensor, positive: int | None) -> dict:
     """The metrics [...] of counts [..., classes], so one call scores many thresholds or resamples.
 
     Precision, recall and F1 are the positive class's. Without one they are means over the classes
@@ -379,12 +354,8 @@ def _of_decisions(
     rows, right = actual.sum(axis=-1), hits.sum(axis=-1)
     spreads = [(counts * (rows[..., None] - counts)).sum(axis=-1) for counts in (actual, called)]
     agreement = right * rows - (actual * called).sum(axis=-1)
-    return {
-        "accuracy": ratio(right, rows),
-        "balanced_accuracy": _mean_of_defined(each["recall"]),
-        **overall,
-        "mcc": ratio(agreement, np.sqrt(np.abs(spreads[0] * spreads[1]))),
-    }
+    found = {"accuracy": ratio(right, rows), "balanced_accuracy": _mean_of_defined(each["recall"])}
+    return found | overall | {"mcc": ratio(agreement, np.sqrt(np.abs(spreads[0] * spreads[1])))}
 
 
 def _mean_of_defined(values: np.ndarray) -> np.ndarray:
@@ -399,11 +370,9 @@ def _of_ranking(is_member: np.ndarray, scores: np.ndarray) -> dict[str, float]:
     if is_member.all() or not is_member.any():
         return {"roc_auc": np.nan, "average_precision": np.nan}
     _, others, _, members, _ = confusion_matrix_at_thresholds(is_member, scores)  # sorts once
-    recall = np.append(0, members / members[-1])
-    return {
-        "roc_auc": auc(np.append(0, others / others[-1]), recall),
-        "average_precision": np.diff(recall) @ (members / (members + others)),
-    }
+    recall, alarms = np.append(0, members / members[-1]), np.append(0, others / others[-1])
+    precision = members / (members + others)
+    return {"roc_auc": auc(alarms, recall), "average_precision": np.diff(recall) @ precision}
 
 
 def _defined(metrics: Mapping[str, Any]) -> dict[str, float]:
@@ -411,6 +380,8 @@ def _defined(metrics: Mapping[str, Any]) -> dict[str, float]:
 
 
 class Regression(Frozen):
+    """Classification says what each method is for."""
+
     kind: Literal["regression"] = "regression"
     mean: float = 0.0  # of the training rows' target, which learners see standardised
     deviation: float = 1.0
@@ -434,7 +405,6 @@ class Regression(Frozen):
     constant_name: ClassVar = "mean"
     loss_name: ClassVar = "rmse"
     headline: ClassVar = ("rmse", "mae", "r2")
-    metric_names: ClassVar = {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
     # The target
 
@@ -460,9 +430,7 @@ class Regression(Frozen):
     def encoded_targets(self, y: np.ndarray) -> np.ndarray:
         return y[:, None]
 
-    def lift(
-        self, sums: np.ndarray, count: np.ndarray, moments: np.ndarray, smoothing: float
-    ) -> np.ndarray:
+    def lift(self, sums: Tensor, count: Tensor, moments: Tensor, smoothing: float) -> Tensor:
         mean, mean_square = moments
         deviation = np.sqrt(np.maximum(mean_square - mean**2, 1e-12))
         return (sums - count * mean) / (count + smoothing) / deviation
@@ -532,10 +500,8 @@ class Regression(Frozen):
         y, each = scored.y, np.ones(len(scored))
         squares = self.row_losses(y, scored.predictions)
         low, high = bootstrap.of_ratio(squares, each)
-        found = {
-            "rmse": Interval(low**0.5, high**0.5),
-            "mae": bootstrap.of_ratio(np.sqrt(squares), each),
-        }
+        mae = bootstrap.of_ratio(np.sqrt(squares), each)
+        found = {"rmse": Interval(low**0.5, high**0.5), "mae": mae}
         if np.ptp(y):
             low, high = bootstrap.of_ratio(squares, np.square(y - y.mean()))
             found["r2"] = Interval(1 - high, 1 - low)
@@ -543,4 +509,3 @@ class Regression(Frozen):
 
 
 Task = Annotated[Classification | Regression, Field(discriminator="kind")]
-METRIC_NAMES = Classification.metric_names | Regression.metric_names

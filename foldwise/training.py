@@ -1,11 +1,12 @@
 """What a training leaves: the model, its out-of-fold predictions, and its record."""
 
-import hashlib
-import json
+import math
 import sys
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -14,12 +15,11 @@ from foldwise import paths
 from foldwise.data.schema import Source
 from foldwise.display import plain_name
 from foldwise.ensemble.blend import Curve
-from foldwise.environment import library_digest
 from foldwise.features.columns import Category
 from foldwise.features.encoder import Encoded
 from foldwise.model import Model
-from foldwise.nn.network import KerasConfig, Plan, TrainConfig
-from foldwise.params import Params, as_yaml
+from foldwise.nn.network import KerasConfig, Observer, Plan, TrainConfig
+from foldwise.params import Params
 from foldwise.rows import Scored
 from foldwise.storage import Record
 from foldwise.tasks import Task
@@ -40,16 +40,6 @@ class Training(Record):
     cv_metrics: dict[str, float]
     summary: str
 
-    @property
-    def card(self) -> dict[str, str]:
-        """The facts that a report lists."""
-        return {
-            "Data": self.source.path,
-            "Data digest": self.source.digest,
-            "Training fingerprint": self.fingerprint,
-            **{key: as_yaml(v) for key, v in self.resolved.items() if v not in (None, [], {})},
-        }
-
 
 @dataclass(frozen=True)
 class Trained:
@@ -57,14 +47,11 @@ class Trained:
     record: Training
     cv: Scored | None  # None where no rows were kept for validation
 
-    def summary(self) -> list[str]:
-        return [
-            f"{c.network} network: kept epoch {c.kept_epoch} of {len(c.values['train_loss'])}, "
-            f"weight {c.weight:.2f}"
-            if c.values
-            else f"{c.network}: weight {c.weight:.2f}"
-            for c in self.record.curves
-        ]
+    def summary(self) -> Iterator[str]:
+        for curve in self.record.curves:
+            epochs = len(curve.values.get("train_loss", ()))
+            kept = f" network: kept epoch {curve.kept_epoch} of {epochs}," if epochs else ":"
+            yield f"{curve.network}{kept} weight {curve.weight:.2f}"
 
     def write(self, folder: Path) -> None:
         self.model.write(folder / paths.MODEL.name)
@@ -87,33 +74,7 @@ def written_params(encoded: Encoded, params: Params, plans: list[Plan]) -> dict[
     return params.of_training() | digests
 
 
-def record_of(
-    model: Model,
-    cv: Scored | None,
-    curves: list[Curve],
-    encoded: Encoded,
-    params: Params,
-    plans: list[Plan],
-) -> Training:
-    written, ensemble = written_params(encoded, params, plans), model.learners
-    facts = [encoded.source.digest, written, library_digest(), ensemble.config.model_dump_json()]
-    fingerprint = hashlib.sha256(json.dumps(facts).encode())
-    for array in (array for weights in ensemble.weights.values() for array in weights.values()):
-        fingerprint.update(array.tobytes())
-    became = _became(encoded, plans) | model.task.resolved
-    return Training(
-        fingerprint=fingerprint.hexdigest()[:32],
-        source=encoded.source,
-        task=model.task,
-        written=written,
-        resolved=written | {key: v for key, v in became.items() if written[key] == "auto"},
-        curves=curves,
-        cv_metrics=model.task.metrics(cv.y, cv.predictions) if cv else {},
-        summary=ensemble.summary(plans[0].model.members),
-    )
-
-
-def _became(encoded: Encoded, plans: list[Plan]) -> dict[str, Any]:
+def resolved_params(encoded: Encoded, plans: list[Plan]) -> dict[str, Any]:
     """What `auto` means for each key that can have it, or "unused"."""
     schema, encoders = encoded.schema.given, encoded.encoder.columns
     methods = Counter(each.kind for each in encoders if isinstance(each, Category))
@@ -138,35 +99,23 @@ def _became(encoded: Encoded, plans: list[Plan]) -> dict[str, Any]:
     }
 
 
-class Progress:
+@contextmanager
+def progress(networks: int, shown: bool = True) -> Iterator[Observer]:
     """An observer of training: a bar in a terminal, and a few plain lines anywhere else."""
+    from tqdm import tqdm
 
-    def __init__(self, networks: int) -> None:
-        from tqdm import tqdm
+    shares, losses, lock, started = dict[str, float](), [math.inf], threading.Lock(), time.time()
+    options = {"bar_format": BAR, "file": sys.stdout, "leave": False, "smoothing": 0}
 
-        self._networks = networks
-        self._latest: dict[str, tuple[float, float]] = {}
-        self._lock = threading.Lock()
-        self._started, self._lines = time.monotonic(), 0
-        self._bar = tqdm(
-            total=1, bar_format=BAR, file=sys.stdout, disable=None, leave=False, smoothing=0
-        )
-
-    def __call__(self, network: str, done: float, loss: float) -> None:
-        with self._lock:
-            self._latest[network] = done, loss
-            shares, losses = zip(*self._latest.values(), strict=True)
-            share, best = sum(shares) / self._networks, f"best loss {min(losses):.4f}"
-            if not self._bar.disable:
-                self._bar.set_postfix_str(best, refresh=False)
-                self._bar.update(share - self._bar.n)
-            elif int(share * PROGRESS_LINES) > self._lines:
-                self._lines = int(share * PROGRESS_LINES)
-                seconds = time.monotonic() - self._started
+    def observe(network: str, done: float, loss: float) -> None:
+        with lock:
+            before, shares[network] = sum(shares.values()) / networks, done
+            share, losses[0] = sum(shares.values()) / networks, min(loss, *losses)
+            bar.set_postfix_str(best := f"best loss {losses[0]:.4f}", refresh=False)
+            bar.update(share - before)
+            if shown and bar.disable and int(share * PROGRESS_LINES) > int(before * PROGRESS_LINES):
+                seconds = time.time() - started
                 print(f"Training {share:4.0%} after {seconds:.0f} s, {best}", flush=True)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._bar.close()
+    with tqdm(total=1, disable=None if shown else True, **options) as bar:
+        yield observe

@@ -1,4 +1,4 @@
-"""The search for better parameters: its trials, their workers, and a record that survives a stop."""
+"""The search for better parameters: its trials, their workers, and a record that outlasts it."""
 
 import json
 import math
@@ -7,210 +7,54 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
 from filelock import FileLock, Timeout
-from optuna.trial import FrozenTrial, TrialState
+from optuna.samplers import TPESampler
+from optuna.trial import TrialState
 
 from foldwise import paths, pipeline
 from foldwise.display import figure
 from foldwise.ensemble.defaults import plan_networks
-from foldwise.environment import digest_of_files, library_digest
+from foldwise.environment import digest_of_files, library_digest, optional
 from foldwise.errors import UserError
 from foldwise.features.encoder import Encoded
 from foldwise.nn.network import Plan
 from foldwise.params import Choices, Params, Span, as_yaml
 from foldwise.rows import Scored
+from foldwise.storage import Record
 from foldwise.tasks import METRIC_NAMES
-from foldwise.tracking.runs import Trial, search_run
+from foldwise.tracking.runs import search_run
 from foldwise.tracking.store import Store
 
 PRUNING_STEPS = (0.25, 0.5)  # shares of the first network's epochs, at which a trial may be pruned
-
+PRUNE_AFTER = 4  # trials that have run to their end
+RANDOM_TRIALS = 8  # before the sampler starts to follow the good ones
+DEFAULT_TRIALS = 30
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
-
-RANDOM_TRIALS = 8  # before the sampler starts to follow the good ones
-PRUNE_AFTER = 4  # trials that have passed a pruning step
-
-DEFAULT_TRIALS = 30
+DIED = "Each worker that tried it died; it may need more memory."
 
 
-@dataclass(frozen=True)
-class Outcome:
-    intermediate: list[float] = field(
-        default_factory=list
-    )  # the best loss so far at each pruning step passed
-    cv: Scored | None = None  # None if the trial was pruned, or failed
-    metrics: dict[str, float] = field(default_factory=dict)
-    loss: float | None = None
+class Trial(Record):
+    """Once it has ended, one with neither metrics nor an error was pruned."""
+
+    suggested: dict[str, Any] = {}  # as Optuna has them; none for the present parameters
+    changes: dict[str, Any] = {}  # the same, as params.yaml has them
+    number: int = 0  # from 1, in the order of ending
+    intermediate: list[float] = []  # the best loss so far at each pruning step passed
+    metrics: dict[str, float] = {}
     error: str | None = None
 
-
-class _Pruned(Exception):
-    pass
-
-
-def run_trial(
-    encoded: Encoded, library: str, params: Params, plans: list[Plan], thresholds: list[float]
-) -> Outcome:
-    """Train and score out of fold, here or on a Dask worker. It sees no test row and no file.
-
-    `library` is the caller's digest. The trial is pruned where its loss is above a threshold.
-    """
-    if library != library_digest():
-        raise UserError(
-            "A worker has another foldwise, or other versions of its libraries, than this project. "
-            "Install the project's requirements.txt there."
-        )
-    losses: list[float] = []
-
-    def observe(network: str, done: float, loss: float) -> None:
-        while network == plans[0].model.name and done >= (*PRUNING_STEPS, 2)[len(losses)]:
-            losses.append(loss)
-            if done < 1 and loss > thresholds[len(losses) - 1]:
-                raise _Pruned
-
-    try:
-        trained = pipeline.train(encoded, params, plans, observe)
-    except _Pruned:
-        return Outcome(losses)
-    except UserError as error:
-        return Outcome(error=str(error))
-    metrics = trained.record.cv_metrics
-    return Outcome(losses, trained.cv, metrics, metrics[trained.model.task.loss_name])
-
-
-@dataclass(frozen=True)
-class Workers:
-    pool: Any  # an executor
-    data: Any  # the encoded rows, or Dask's future of them
-    count: Callable[[], int]  # how many trials can run at once just now
-
-
-@contextmanager
-def _local_workers(encoded: Encoded) -> Iterator[Workers]:
-    count = max(2, (os.cpu_count() or 1) // 2)  # a trial keeps up to three cores busy, but unevenly
-    pool = ThreadPoolExecutor(count)
-    try:
-        yield Workers(pool, encoded, lambda: count)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-@contextmanager
-def _dask_workers(encoded: Encoded, address: str) -> Iterator[Workers]:
-    """If a worker dies, Dask gives its trial to another, and the result still arrives once."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise UserError(
-            '--scheduler needs an optional extra. In the foldwise checkout: pip install ".[dask]"'
-        ) from None
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS)
-        client.wait_for_workers(1, WORKER_SECONDS)
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"No Dask scheduler with a worker was found at {address}: {error}"
-        ) from None
-    with client, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        # As a task, the data stays with the scheduler. Scattered, it would die with its worker.
-        data = client.submit(_same, encoded, pure=False)
-        yield Workers(client.get_executor(pure=False), data, lambda: max(1, len(client.nthreads())))
-
-
-def _same(encoded: Encoded) -> Encoded:
-    return encoded
-
-
-class Study:
-    def __init__(self, folder: Path, params: Params) -> None:
-        self.folder, self.space = folder, params.tune.space
-        for name, options in self.space.items():  # refuse a bad space before any training
-            for value in (options.low, options.high) if isinstance(options, Span) else options:
-                params.changed({name: value})
-
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        storage = f"sqlite:///{(folder / 'study.db').as_posix()}"
-        self.optuna = optuna.create_study(storage=storage, study_name="tune", load_if_exists=True)
-        for cut_off in self.optuna.get_trials(states=[TrialState.RUNNING]):
-            self.optuna.tell(cut_off.number, state=TrialState.FAIL)
-            if self.start and cut_off.params.keys() == self.space.keys():
-                self.optuna.enqueue_trial(cut_off.params)
-        self.optuna.sampler = optuna.samplers.TPESampler(
-            n_startup_trials=RANDOM_TRIALS,
-            multivariate=False,  # the first trial has none of the space's parameters
-            seed=params.train.seed + len(self.optuna.trials),
-        )
-
-    @property
-    def done(self) -> list[Trial]:
-        """Each trial that ran to its end, was pruned or failed by itself."""
-        told = [t for t in self.optuna.trials if t.state.is_finished() and "ended" in t.user_attrs]
-        trials = [(t.state, Trial(*t.user_attrs["ended"])) for t in told]
-        return [trial for state, trial in trials if trial.error or state != TrialState.FAIL]
-
-    @property
-    def start(self) -> FrozenTrial | None:
-        """The trial of the present parameters, once it has a score."""
-        complete = self.optuna.get_trials(states=[TrialState.COMPLETE])
-        return next((trial for trial in complete if not changes_of(trial)), None)
-
-    def ask(self, start: bool) -> optuna.Trial:
-        trial = self.optuna.ask()
-        space = {} if start else self.space
-        trial.set_user_attr(
-            "changes", {name: _suggest(trial, name, v) for name, v in space.items()}
-        )
-        return trial
-
-    def thresholds(self) -> list[float]:
-        """At each pruning step, the median of the trials that were not pruned."""
-        complete = self.optuna.get_trials(states=[TrialState.COMPLETE])
-        intermediate = [trial.user_attrs["intermediate"] for trial in complete]
-        return (
-            np.median(intermediate, 0).tolist()
-            if len(intermediate) >= PRUNE_AFTER
-            else [math.inf] * len(PRUNING_STEPS)
-        )
-
-    def tell(self, trial: optuna.Trial, outcome: Outcome) -> Trial:
-        ended = Trial(len(self.done) + 1, changes_of(trial), outcome.metrics, outcome.error)
-        predictions = self.folder / f"{trial.number}.npz"
-        if outcome.cv:
-            outcome.cv.write(predictions)
-        trial.set_user_attr("intermediate", outcome.intermediate)
-        trial.set_user_attr("ended", ended)
-        unscored = TrialState.FAIL if outcome.error else TrialState.PRUNED
-        self.optuna.tell(trial, outcome.loss, TrialState.COMPLETE if outcome.cv else unscored)
-        if outcome.cv and ended.changes and self.optuna.best_trial.number != trial.number:
-            predictions.unlink()
-        return ended
-
-    def predictions(self, trial: FrozenTrial) -> Scored:
-        """Those of the start, or of the best trial."""
-        return Scored.read(self.folder / f"{trial.number}.npz")
-
-
-def changes_of(trial: optuna.Trial | FrozenTrial) -> dict[str, Any]:
-    return trial.user_attrs["changes"]
-
-
-def _suggest(trial: optuna.Trial, name: str, options: Span | Choices) -> Any:
-    if not isinstance(options, Span):
-        return json.loads(trial.suggest_categorical(name, [json.dumps(v) for v in options]))
-    low, high = options.low, options.high
-    if isinstance(low, int) and isinstance(high, int):
-        return trial.suggest_int(name, low, high, log=options.log)
-    rounded = float(f"{trial.suggest_float(name, low, high, log=options.log):.3g}")
-    return min(max(rounded, low), high)
+    def __str__(self) -> str:
+        listed = (f"{key.partition('.')[2]}={as_yaml(v)}" for key, v in self.changes.items())
+        return ", ".join(listed) or "the present parameters"
 
 
 @dataclass(frozen=True)
@@ -228,90 +72,178 @@ class Budget:
         return trials < most and seconds < 60 * (self.minutes or math.inf)
 
 
+class Workers(NamedTuple):
+    pool: Any  # an executor
+    data: Any  # the encoded rows, or Dask's future of them
+    capacity: Callable[[], int]  # how many trials can run at once just now
+
+
+class Study:
+    """Which trial to try next, and how each went. Each is a file, so that a search can go on."""
+
+    def __init__(self, folder: Path, params: Params, loss: str) -> None:
+        self.folder, self.space, self.loss = folder, params.tune.space, loss
+        for name, options in self.space.items():  # refuse a bad space before any training
+            for value in (options.low, options.high) if isinstance(options, Span) else options:
+                params.changed({name: value})
+        self.done = sorted(map(Trial.read, folder.glob("trial_*.json")), key=lambda t: t.number)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        seed = params.train.seed + len(self.done)
+        sampler = TPESampler(n_startup_trials=RANDOM_TRIALS, multivariate=False, seed=seed)
+        self._optuna = optuna.create_study(sampler=sampler)
+        for trial in (trial for trial in self.done if trial.changes):
+            self._optuna.enqueue_trial(trial.suggested)
+            self._learn(self.ask()[0], trial)
+
+    @property
+    def start(self) -> Trial | None:
+        """The trial of the present parameters, once it has a score."""
+        return next((trial for trial in self.done if not trial.changes), None)
+
+    @property
+    def ranked(self) -> list[Trial]:
+        """Those that have a score, the best first."""
+        return sorted((t for t in self.done if t.metrics), key=lambda t: t.metrics[self.loss])
+
+    def ask(self) -> tuple[optuna.Trial, Trial]:
+        ticket = self._optuna.ask()
+        changes = {name: _suggest(ticket, name, options) for name, options in self.space.items()}
+        return ticket, Trial(suggested=ticket.params, changes=changes)
+
+    def thresholds(self) -> list[float]:
+        """At each pruning step, the median of the trials that were not pruned."""
+        losses = [trial.intermediate for trial in self.ranked]
+        return np.median(losses, 0).tolist() if len(losses) >= PRUNE_AFTER else []
+
+    def tell(self, ticket: optuna.Trial | None, trial: Trial, cv: Scored | None) -> None:
+        self.done.append(trial := trial.model_copy(update={"number": len(self.done) + 1}))
+        if cv and trial in (self.start, self.ranked[0]):
+            cv.write(self.folder / f"{trial.number}.npz")
+        trial.write(self.folder / f"trial_{trial.number}.json")
+        if ticket:
+            self._learn(ticket, trial)
+
+    def predictions(self, trial: Trial) -> Scored:
+        """Those of the start, or of the best trial."""
+        return Scored.read(self.folder / f"{trial.number}.npz")
+
+    def _learn(self, ticket: optuna.Trial, trial: Trial) -> None:
+        state = None if trial.metrics else TrialState.FAIL if trial.error else TrialState.PRUNED
+        self._optuna.tell(ticket, trial.metrics.get(self.loss), state)
+
+
 def search(
-    encoded: Encoded,
-    params: Params,
-    store: Store,
-    budget: Budget,
-    scheduler: str | None = None,
-    say: Callable[[str], None] = print,
+    encoded: Encoded, params: Params, store: Store, budget: Budget, scheduler: str | None = None
 ) -> Study:
-    """Run trials until the budget is spent. The same data, code and parameters go on with a search."""
+    """Run trials until the budget is spent. With the same data, code and parameters, go on."""
     code = digest_of_files(store.project / paths.NETWORKS)
     folder = store.project / paths.STUDIES / encoded.digest(params.of_training(), params.tune, code)
-    loss = encoded.schema.task.loss_name
-    with _alone_in(folder):
-        study = Study(folder, params)
-        if study.done:
-            say(f"Going on with a search that has {len(study.done)} trials.")
-        with (
-            _dask_workers(encoded, scheduler) if scheduler else _local_workers(encoded) as workers,
-            search_run(store, encoded.source, params.of_training(), folder.name) as log,
-        ):
-            for trial in study.done:
-                log(trial)
-            for trial in _run_trials(study, encoded, params, workers, budget):
-                outcome = "failed" if trial.error else "pruned"
-                if trial.metrics:
-                    outcome = f"{METRIC_NAMES[loss]} {figure(trial.metrics[loss])}"
-                say(f"trial {trial.number:<3} {outcome:<18} {listed_changes(trial.changes)}")
-                log(trial)
+    study = Study(folder, params, encoded.schema.task.loss_name)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(folder / "lock").acquire(blocking=False))
+        except Timeout:
+            raise UserError("This search is running already. Wait for it, or stop it.") from None
+        workers = stack.enter_context(_workers(encoded, scheduler))
+        written = params.of_training()
+        log = stack.enter_context(search_run(store, encoded.source, written, folder.name))
+        if earlier := len(study.done):
+            print(f"Going on with a search that has {earlier} trials.")
+        for trial in chain(study.done[:], _run_trials(study, encoded, params, workers, budget)):
+            if trial.number > earlier:
+                score = (
+                    trial.metrics
+                    and f"{METRIC_NAMES[study.loss]} {figure(trial.metrics[study.loss])}"
+                )
+                outcome = score or ("failed" if trial.error else "pruned")
+                print(f"trial {trial.number:<3} {outcome:<18} {trial}", flush=True)
+            log(trial.number, trial.changes, trial.metrics, trial.error)
     return study
-
-
-def _alone_in(folder: Path) -> Any:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(folder / "lock").acquire(blocking=False)
-    except Timeout:
-        raise UserError("This search is running already. Wait for it, or stop it.") from None
-
-
-def listed_changes(changes: dict[str, Any]) -> str:
-    listed = (f"{name.partition('.')[2]}={as_yaml(value)}" for name, value in changes.items())
-    return ", ".join(listed) or "the present parameters"
 
 
 def _run_trials(
     study: Study, encoded: Encoded, params: Params, workers: Workers, budget: Budget
 ) -> Iterator[Trial]:
     """Keep the workers busy, and yield each trial once, when it has ended."""
-
-    def submit(own: Params, thresholds: list[float]) -> Future[Outcome]:
-        try:
-            plans = plan_networks(encoded, own)  # here, where the user's files are
-        except UserError as error:
-            refused: Future[Outcome] = Future()
-            refused.set_result(Outcome(error=str(error)))
-            return refused
-        arguments = (workers.data, library_digest(), own, plans, thresholds)
-        return workers.pool.submit(run_trial, *arguments)
-
-    running: dict[Future[Outcome], optuna.Trial] = {}
-    done, started = len(study.done), time.monotonic()
-    start_due = study.start is None
-
+    running: dict[Future, tuple[optuna.Trial | None, Trial]] = {}
+    started, start_due = time.monotonic(), not study.start
     while True:
         while start_due or (
-            len(running) < workers.count()
-            and budget.allows(done + len(running), time.monotonic() - started)
+            len(running) < workers.capacity()
+            and budget.allows(len(study.done) + len(running), time.monotonic() - started)
         ):
-            trial = study.ask(start_due)
-            thresholds = [math.inf] * len(study.thresholds()) if start_due else study.thresholds()
-            running[submit(params.changed(changes_of(trial)), thresholds)] = trial
-            start_due = False
+            ticket, trial = (None, Trial()) if start_due else study.ask()
+            own, thresholds = params.changed(trial.changes), study.thresholds() * (not start_due)
+            try:  # planned here, where the user's files are
+                work = (workers.data, library_digest(), own, plan_networks(encoded, own))
+                future = workers.pool.submit(run_trial, *work, thresholds)
+            except UserError as error:
+                future = Future()
+                future.set_result(({"error": str(error)}, None))
+            running[future], start_due = (ticket, trial), False
         if not running:
             return
-        finished = wait(running, return_when=FIRST_COMPLETED).done
-        for future in finished:
-            trial, outcome = running.pop(future), _outcome(future)
-            if outcome.error and not changes_of(trial):
-                raise UserError(f"The present parameters do not train. {outcome.error}")
-            yield study.tell(trial, outcome)
-            done += 1
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            ticket, trial = running.pop(future)
+            died = type(future.exception()).__name__ == "KilledWorker"  # Dask is not imported here
+            outcome, cv = ({"error": DIED}, None) if died else future.result()
+            if "error" in outcome and not ticket:
+                raise UserError(f"The present parameters do not train. {outcome['error']}")
+            study.tell(ticket, trial.model_copy(update=outcome), cv)
+            yield study.done[-1]
 
 
-def _outcome(future: Future[Outcome]) -> Outcome:
-    if type(future.exception()).__name__ == "KilledWorker":  # Dask is optional, so not imported
-        return Outcome(error="Each worker that tried it died; it may need more memory.")
-    return future.result()
+def run_trial(
+    encoded: Encoded, library: str, params: Params, plans: list[Plan], thresholds: list[float]
+) -> tuple[dict[str, Any], Scored | None]:
+    """Train here or on a Dask worker, with no test row and no file. Gives the Trial's outcome."""
+    if library != library_digest():
+        raise UserError(
+            "A worker has other versions. Install the project's requirements.txt there."
+        )
+    losses: list[float] = []
+
+    def observe(network: str, done: float, loss: float) -> None:
+        while network == plans[0].model.name and done >= (*PRUNING_STEPS, 2)[len(losses)]:
+            losses.append(loss)
+            if done < 1 and thresholds and loss > thresholds[len(losses) - 1]:
+                raise optuna.TrialPruned
+
+    try:
+        trained = pipeline.train(encoded, params, plans, observe)
+    except optuna.TrialPruned:
+        return {"intermediate": losses}, None
+    except UserError as error:
+        return {"error": str(error)}, None
+    return {"intermediate": losses, "metrics": trained.record.cv_metrics}, trained.cv
+
+
+@contextmanager
+def _workers(encoded: Encoded, scheduler: str | None) -> Iterator[Workers]:
+    """If a worker dies, Dask gives its trial to another, and the result still arrives once."""
+    if not scheduler:
+        count = max(2, (os.cpu_count() or 1) // 2)  # a trial keeps three cores busy, but unevenly
+        with ExitStack() as stack:
+            stack.callback((pool := ThreadPoolExecutor(count)).shutdown, False, cancel_futures=True)
+            yield Workers(pool, encoded, lambda: count)
+        return
+    try:
+        client = optional("distributed", "dask").Client(scheduler, timeout=CONNECT_SECONDS)
+        client.wait_for_workers(1, WORKER_SECONDS)
+    except (OSError, ValueError) as error:
+        raise UserError(f"No Dask worker could be reached at {scheduler}: {error}") from None
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # As a task, the data stays with the scheduler. Scattered, it would die with its worker.
+        data = client.submit(lambda rows: rows, encoded, pure=False)
+        yield Workers(client.get_executor(pure=False), data, lambda: max(1, len(client.nthreads())))
+
+
+def _suggest(trial: optuna.Trial, name: str, options: Span | Choices) -> Any:
+    if not isinstance(options, Span):
+        return json.loads(trial.suggest_categorical(name, [json.dumps(v) for v in options]))
+    low, high = options.low, options.high
+    if isinstance(low, int) and isinstance(high, int):
+        return trial.suggest_int(name, low, high, log=options.log)
+    rounded = float(f"{trial.suggest_float(name, low, high, log=options.log):.3g}")
+    return min(max(rounded, low), high)

@@ -9,7 +9,7 @@ from foldwise.features.encoder import Encoded
 from foldwise.params import Params
 from foldwise.tracking.runs import log_training, start_run, working_on
 from foldwise.tracking.store import open_store
-from foldwise.training import Progress, written_params
+from foldwise.training import progress, written_params
 from stages import run_stage
 
 
@@ -22,8 +22,8 @@ def main(params: Params) -> None:
     with open_store() as store:
         run_id = start_run(store, encoded.source, written_params(encoded, params, plans))
         with working_on(store.client, run_id):
-            with Progress(len(plans)) as progress:
-                trained = pipeline.train(encoded, params, plans, progress, home / paths.CHECKPOINTS)
+            with progress(len(plans)) as observe:
+                trained = pipeline.train(encoded, params, plans, observe, home / paths.CHECKPOINTS)
             trained.write(paths.TRAIN)
             log_training(store.client, run_id, paths.TRAIN)
     print(*trained.summary(), sep="\n")

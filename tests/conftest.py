@@ -1,12 +1,20 @@
 """Fixtures that several folders of tests share."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from hypothesis.internal.conjecture import providers
+
+from foldwise.environment import SETTINGS
+
+# Some tests start MLflow, DVC or onnxruntime themselves. Those must not call home either.
+os.environ.update(
+    {name: v for name, v in SETTINGS.items() if re.search("TELEM|ANALY|CATALOG", name)}
+)
 
 # Hypothesis also draws on constants in whichever modules are loaded, so a seeded test's examples
 # would depend on the tests that ran before it.

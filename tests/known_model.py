@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from foldwise.data.schema import Column, Dataset, Schema, Source
-from foldwise.evaluation import evaluate_predictions
+from foldwise.evaluation import Evaluation
 from foldwise.params import EvaluateParams, Params
 from foldwise.rows import Rows
 
@@ -41,6 +41,5 @@ def evaluated(labels=("no", "yes"), signal="signal", others=None, image=None, cv
     task = schema.task.fitted(Params(), schema.target, scored(training, training % 5))
     baselines = {task.constant_name: guess, "linear model": test.predictions}
     baselines["boosted trees"] = from_values(test.y)
-    out_of_fold = scored(training, training % 5) if cv else None
-    chosen = EvaluateParams(**params)
-    return evaluate_predictions(dataset, test, out_of_fold, task, predict, baselines, chosen)
+    parts = {"test": test} | ({"cv": scored(training, training % 5)} if cv else {})
+    return Evaluation(dataset, parts, task, predict, baselines, EvaluateParams(**params))

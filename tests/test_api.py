@@ -1,5 +1,6 @@
 import ast
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -22,7 +23,8 @@ def run():
 
 
 def python(code, cwd):
-    return subprocess.check_output([sys.executable, "-c", code], cwd=cwd, text=True)
+    own = {name: value for name, value in os.environ.items() if name not in SETTINGS}
+    return subprocess.check_output([sys.executable, "-c", code], cwd=cwd, text=True, env=own)
 
 
 def test_a_frame_and_its_file_give_the_same_run_and_write_nothing(
@@ -100,10 +102,10 @@ def state():
 before, modules, filters = state(), set(sys.modules), list(warnings.filters)
 import foldwise
 assert (state(), warnings.filters) == (before, filters)
-assert not [name for name in set(sys.modules) - modules if "numpy" in name or "." in name and "foldwise" in name]
+assert not [name for name in set(sys.modules) - modules if name.startswith(("numpy", "foldwise."))]
 foldwise.fit({str(Path("data/raw/pima.csv").absolute())!r}, "Outcome", {QUICK}).log()
 after = state()
-print(sorted(name for name in after[0] if after[0][name] != before[0].get(name)), after[1:] == before[1:])
+print([k for k in after[0] if after[0][k] != before[0].get(k)], after[1:] == before[1:])
 """
     changed, others_same = python(code, tmp_path).rsplit(maxsplit=1)
     ours = {*SETTINGS, "KERAS_BACKEND", "MLFLOW_TRACKING_URI", "TF_XLA_FLAGS"}

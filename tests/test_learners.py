@@ -87,7 +87,7 @@ def test_trees_learn_what_a_line_cannot():
     found, notes = baselines(xor(X))
     majority, linear, trees = (np.mean(p.argmax(1) == xor(X_TEST)) for p in found.values())
     assert max(majority, linear) < 0.65 < 0.9 < trees
-    assert notes == ()
+    assert notes == []
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-6, 100), (1e6, 100), (1, 1.7e9)])

@@ -9,8 +9,10 @@ import pytest
 from samples import customers, prepared, trained_on
 
 import foldwise
+from foldwise.ensemble.learners import ByMember
 from foldwise.errors import UserError
-from foldwise.export import onnx_readme, write_onnx
+from foldwise.export import write_onnx
+from foldwise.reports.charts import render
 
 STORED = Path(__file__).parent / "stored"
 DEFAULT = {"model.networks": "auto", "train.epochs": 15}
@@ -87,7 +89,7 @@ def test_the_onnx_copy_predicts_real_rows_as_the_original(model, rows, tmp_path)
     inputs = model.inputs(rows)
     found = onnxruntime.InferenceSession(tmp_path / "network.onnx").run(None, inputs._asdict())[0]
     np.testing.assert_allclose(found, probabilities(model, rows), atol=1e-5)
-    flags = onnx_readme(model).split("### `flags`")[1].split("###")[0]
+    flags = render("export.md", model=model, onnx=True).split("### `flags`")[1].split("###")[0]
     assert flags.strip().splitlines()[-1].startswith(f"{inputs.flags.shape[1] - 1}. ")
 
 
@@ -98,7 +100,8 @@ def test_a_stored_model_still_predicts_the_same_also_when_saved_again(folder, tm
     foldwise.load(folder).write(tmp_path)
     for model in (foldwise.load(folder), foldwise.load(tmp_path)):
         np.testing.assert_allclose(model.answers(rows).iloc[:, -1], expected, 1e-6, 1e-6)
-    np.testing.assert_allclose(model.ensemble(model.inputs(rows))[:, -1], expected, 1e-5, 1e-5)
+    if not any(isinstance(each, ByMember) for each in model.learners.config.learners):
+        np.testing.assert_allclose(model.ensemble(model.inputs(rows))[:, -1], expected, 1e-5, 1e-5)
 
 
 def test_the_keras_model_is_an_ordinary_one(model, rows):

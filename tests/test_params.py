@@ -7,7 +7,7 @@ import pytest
 from foldwise.errors import UserError
 from foldwise.params import Params, edit_params, flatten, load_params, read_yaml
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 
 
 def loaded(tmp_path, text):

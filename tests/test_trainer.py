@@ -7,7 +7,7 @@ from samples import customers, prepared
 from foldwise.ensemble.defaults import fitted_task, plan_networks
 from foldwise.nn.backend import TENSORFLOW, keras, setting, tf
 from foldwise.nn.models import dropout
-from foldwise.nn.trainer import PADDING, Data, Loop, MemberMuon, epoch_rows
+from foldwise.nn.trainer import PADDING, Data, MemberMuon, Trainer
 from foldwise.ops import NUMPY
 from foldwise.params import Activation
 
@@ -21,10 +21,10 @@ TEXTBOOK = {
 }
 
 
-def loop_of(ready, plan):
+def trainer_of(ready, plan):
     encoded, task = ready.encoded, fitted_task(ready.encoded, ready.params)
-    data = Data.of(encoded.inputs, encoded.rows, task, np.zeros(task.width))
-    return Loop(plan.model, plan.train, task, data, [np.zeros(0, int)] * plan.model.members)
+    data = Data.of(encoded, task, np.zeros(task.width))
+    return Trainer(plan, encoded.members, task, data)
 
 
 @pytest.mark.parametrize(
@@ -52,11 +52,11 @@ def test_each_member_gets_the_updates_of_keras_own_training_step(changes, optimi
     encoded, task = ready.encoded, fitted_task(ready.encoded, ready.params)
     [plan], y = plan_networks(encoded, ready.params), task.training_target(encoded.rows.y)
     x = encoded.inputs_of(0, np.arange(len(y))).matrix()
-    loop = loop_of(ready, plan)
-    start = [variable.numpy() for variable in loop.network.named.values()]
-    rows = epoch_rows(loop, encoded.members, 0)
+    trainer = trainer_of(ready, plan)
+    start = [variable.numpy() for variable in trainer.network.named.values()]
+    rows = trainer.shuffled_rows(0)
     assert (rows[-1] == PADDING).any()  # the last batch is short
-    epochs = [loop.epoch(rows, np.full(len(rows), 0.01)) for _ in range(2)]
+    epochs = [trainer.epoch(rows, np.full(len(rows), 0.01)) for _ in range(2)]
 
     losses = []
     for member in range(3):
@@ -76,11 +76,11 @@ def test_each_member_gets_the_updates_of_keras_own_training_step(changes, optimi
                 stock.reset_metrics()
                 each.append(stock.train_on_batch(x[batch], y[batch]))
         losses.append(np.average(each, weights=list(map(len, real))))
-        for ours, theirs in zip(loop.network.named.values(), stock.get_weights(), strict=True):
+        for ours, theirs in zip(trainer.network.named.values(), stock.get_weights(), strict=True):
             np.testing.assert_allclose(
                 ours.numpy()[member].reshape(theirs.shape), theirs, atol=2e-5
             )
-    assert epochs[-1].scores["train_loss"] == pytest.approx(np.mean(losses), rel=1e-4)
+    assert float(epochs[-1][0]["train_loss"]) == pytest.approx(np.mean(losses), rel=1e-4)
 
 
 @pytest.mark.parametrize(("name", "values"), [("step", [0, 0, 1, 1]), ("sign", [-1, -1, 1, 1])])
@@ -130,19 +130,21 @@ def test_a_step_follows_the_numerical_gradient_of_the_numpy_forward_pass(kind):
     model = {"model.networks": [kind], "model.dropout": 0.0, "model.activation": "tanh"}
     ready = prepared(customers(), exact | model | {"split.folds": 3})
     encoded, [plan] = ready.encoded, plan_networks(ready.encoded, ready.params)
-    loop, task, rng = loop_of(ready, plan), encoded.schema.task, np.random.default_rng(0)
-    for variable in loop.network.named.values():  # away from the start, where gates are all equal
+    trainer, task, rng = trainer_of(ready, plan), encoded.schema.task, np.random.default_rng(0)
+    for (
+        variable
+    ) in trainer.network.named.values():  # away from the start, where gates are all equal
         variable.assign_add(rng.normal(0, 0.05, variable.shape))
-    before = {name: np.float64(v.numpy()) for name, v in loop.network.named.items()}
-    rows = epoch_rows(loop, encoded.members, 0)
-    loop.epoch(rows, np.ones(1))
+    before = {name: np.float64(v.numpy()) for name, v in trainer.network.named.items()}
+    rows = trainer.shuffled_rows(0)
+    trainer.epoch(rows, np.ones(1))
 
     def loss(weights, member):
         own = rows[0, member]
         outputs = plan.model.predictor(weights)(encoded.inputs_of(member, own))[member]
         return task.loss(encoded.rows.y[own], task.predictions(outputs))
 
-    for name, variable in loop.network.named.items():
+    for name, variable in trainer.network.named.items():
         for member in range(3):
             direction = rng.normal(size=variable.shape)
             up, down = (before | {name: before[name] + h * direction} for h in (1e-6, -1e-6))

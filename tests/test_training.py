@@ -132,7 +132,7 @@ def test_a_stopped_training_resumes_to_the_very_same_model(
         if done >= 0.5:
             raise InterruptedError
 
-    monkeypatch.setattr("foldwise.nn.trainer.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("foldwise.nn.trainer.SAVE_SECONDS", 0)
     with pytest.raises(InterruptedError):
         trained_on(ready, observe=stop_halfway, checkpoints=tmp_path)
     resumed = trained_on(ready, checkpoints=tmp_path)
@@ -184,5 +184,5 @@ def test_four_classes_are_learnt_as_well_as_their_noise_allows(changes):
 
 
 def test_a_slice_that_is_no_column_is_refused_before_any_training(ready):
-    with pytest.raises(UserError, match='evaluate.slices names "Shop"'):
+    with pytest.raises(UserError, match='slices names "Shop"'):
         trained_on(ready, {"evaluate.slices": ["Shop"]}, observe=lambda *_: pytest.fail("trained"))

@@ -3,7 +3,7 @@ from samples import customers, prepared, trained_on
 
 from foldwise.errors import UserError
 from foldwise.tracking.store import open_store
-from foldwise.tuning import Budget, changes_of, search
+from foldwise.tuning import Budget, search
 
 SPACE = {
     "tune.model": {},
@@ -36,8 +36,8 @@ def test_a_search_prunes_goes_on_logs_each_trial_once_and_is_reproduced(ready, s
     runs = store.client.search_runs([store.experiment_id("pima")])
     names = sorted(run.info.run_name.removesuffix(", pruned") for run in runs)
     assert names == sorted(["tune", *(f"trial {n}" for n in range(1, 15))])
-    best = study.optuna.best_trial
-    assert trained_on(ready, changes_of(best)).record.cv_metrics["log_loss"] == best.value
+    best = study.ranked[0]
+    assert trained_on(ready, best.changes).record.cv_metrics == best.metrics
     assert len(searched(ready, store, {"train.seed": 1}, trials=1).done) == 1
 
 

@@ -22,12 +22,10 @@ from foldwise.data.schema import Schema
 from foldwise.display import defused, defused_column, figure
 from foldwise.drift import DriftCheck
 from foldwise.errors import UserError, counted, require_column
-from foldwise.export import export_model
 from foldwise.storage import replacing
 from foldwise.tasks import METRIC_NAMES, Task
 
 BAR = "Predicting {percentage:3.0f}%|{bar:30}| {remaining} left"
-
 SHOWN = ("accuracy", "f1", "roc_auc", "log_loss", "rmse", "mae", "r2")
 SCORED_CELLS = 4_000_000  # past this many predictions, a random sample of them is scored
 
@@ -159,6 +157,7 @@ class _Scores:
 
 
 def export(folder: Path, model: str, experiment: str | None, onnx: bool) -> None:
-    paths.require_empty(folder)
-    export_model(locate(model, experiment), folder, onnx)
+    from foldwise.export import export_model
+
+    export_model(locate(model, experiment), paths.require_empty(folder), onnx)
     print(f"Wrote {folder}. Its README.md says how to use it.")

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -21,38 +20,37 @@ def init(folder: Path, **options: Any) -> None:
     choice = Choice(**options)
     create_project(folder, choice)
     _print_credit(choice)
-    with chdir(folder):
-        _say(*source_note())
-    print(f"The project is ready. Next: cd {shlex.quote(str(folder))} && dvc repro")
+    ready = f"The project is ready. Next: cd {shlex.quote(str(folder))} && dvc repro"
+    print(*source_note(folder), ready, sep="\n")
 
 
 def use(**options: Any) -> None:
     choice = Choice(**options)
-    with chdir(paths.require_project()):
-        for key, (old, new) in use_data(choice).items():
-            print(f"{key}: {as_yaml(old)} -> {as_yaml(new)}")
-        _print_credit(choice)
-        if paths.KEPT_SUITE.exists():
-            print(f"The data is held to {paths.KEPT_SUITE}. Delete that if this is another table.")
+    os.chdir(paths.require_project())
+    for key, (old, new) in use_data(choice).items():
+        print(f"{key}: {as_yaml(old)} -> {as_yaml(new)}")
+    _print_credit(choice)
+    if paths.KEPT_SUITE.exists():
+        print(f"The data is held to {paths.KEPT_SUITE}. Delete that if this is another table.")
     print("Next: dvc repro")
 
 
 def upgrade() -> None:
-    with chdir(paths.require_project()):
-        if lines := upgrade_project():
-            _say(*lines, *source_note(), "Next: dvc repro, and commit.")
-        else:
-            print(f"The project is on foldwise {foldwise.__version__} already.")
+    os.chdir(paths.require_project())
+    if lines := upgrade_project():
+        print(*lines, *source_note(Path()), "Next: dvc repro, and commit.", sep="\n")
+    else:
+        print(f"The project is on foldwise {foldwise.__version__} already.")
 
 
 def expect() -> None:
     from foldwise import pipeline
     from foldwise.validation.rules import keep_suite
 
-    with chdir(paths.require_project()):
-        if paths.KEPT_SUITE.exists():
-            raise UserError(f"{paths.KEPT_SUITE} may hold your edits. Delete it to infer it anew.")
-        keep_suite(pipeline.ingest(load_params()), paths.KEPT_SUITE)
+    os.chdir(paths.require_project())
+    if paths.KEPT_SUITE.exists():
+        raise UserError(f"{paths.KEPT_SUITE} may hold your edits. Delete it to infer it anew.")
+    keep_suite(pipeline.ingest(load_params()), paths.KEPT_SUITE)
     print(f"Wrote {paths.KEPT_SUITE}. From now on, validate holds the data to it.")
 
 
@@ -60,7 +58,7 @@ def tune(trials: int | None, minutes: float | None, apply: bool, scheduler: str 
     from foldwise.comparison import paired
     from foldwise.features.encoder import Encoded
     from foldwise.tracking.store import open_store
-    from foldwise.tuning import Budget, changes_of, listed_changes, search
+    from foldwise.tuning import Budget, search
 
     os.chdir(paths.require_project())
     require_pins()
@@ -73,26 +71,20 @@ def tune(trials: int | None, minutes: float | None, apply: bool, scheduler: str 
     keep_compiled(paths.COMPILED.resolve())
     encoded = Encoded.read(paths.ENCODE)
     with open_store() as store:
-        study = search(encoded, params, store, budget, scheduler, _say)
+        study = search(encoded, params, store, budget, scheduler)
 
-    assert study.start
-    best, tried = study.optuna.best_trial, len(study.done) - 1
-    if not changes_of(best):
+    best, start = study.ranked[0], study.start
+    if not start or best == start:
         print("No trial beat the present parameters, so params.yaml stays as it is.")
         return
-    pair = study.predictions(best), study.predictions(study.start)
-    print(f"Best: {listed_changes(changes_of(best))}")
-    print(paired(encoded.schema.task, *pair, tried).sentence("The best trial", "the start"))
+    pair = study.predictions(best), study.predictions(start)
+    comparison = paired(encoded.schema.task, *pair, tried=len(study.done) - 1)
+    print(f"Best: {best}", comparison.sentence("The best trial", "the start"), sep="\n")
     if apply:
-        edit_params(changes_of(best))
+        edit_params(best.changes)
         print("Wrote it to params.yaml. Next: dvc repro")
     else:
         print("To write it to params.yaml, run the same command with --apply.")
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        print(line, flush=True)
 
 
 def _print_credit(choice: Choice) -> None:

@@ -15,19 +15,16 @@ from typing import Any
 import requests
 
 from foldwise import paths
-from foldwise.api import Run
 from foldwise.comparison import COVERS, ONE_FOLD
 from foldwise.display import figure, span
 from foldwise.errors import UserError
 from foldwise.params import as_yaml
-from foldwise.tracking.history import CHAMPION, SHORT_ID, History, loss_of
-from foldwise.tracking.runs import DIGEST, address_of_view, params_of
+from foldwise.tracking.history import CHAMPION, SHORT_ID, History, Run, loss_of
+from foldwise.tracking.runs import DIGEST, VIEW_ADDRESS, params_of
 from foldwise.tracking.store import open_store
 
 MOST_RANKED = 20
-
 OVERRULE = "The champion stays; --force overrules that."
-
 LOOPBACK = "127.0.0.1"
 # MLflow's defaults start sixteen processes.
 LEAN = {"MLFLOW_WORKERS": "1", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
@@ -38,9 +35,8 @@ def compare(pair: list[str], experiment: str | None, as_json: bool) -> None:
         raise UserError("Name two runs to compare, or none to rank them all.")
     with open_store(paths.require_runs()) as store:
         history = History.of(store, experiment)
-        result, lines = (
-            _two(history, *map(history.find, pair)) if pair else _ranking(history, as_json)
-        )
+        runs = [history.find(reference) for reference in pair]
+        result, lines = _two(history, *runs) if runs else _ranking(history, as_json)
     print(json.dumps(result | {"covers": COVERS}, indent=2) if as_json else "\n".join(lines))
 
 
@@ -108,9 +104,8 @@ def _table(entries: list[dict[str, Any]]) -> list[str]:
         gap = entry.get("against_first", {})
         interval = f" ({span(gap['low'], gap['high'])})" if "low" in gap else ""
         settings = map(as_yaml, entry["params"].values())
-        rows.append(
-            [entry["run_id"][:SHORT_ID], *scores, gap.get("verdict", "") + interval, *settings]
-        )
+        verdict = gap.get("verdict", "") + interval
+        rows.append([entry["run_id"][:SHORT_ID], *scores, verdict, *settings])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
@@ -137,7 +132,7 @@ def promote(reference: str, experiment: str | None, force: bool) -> None:
 
 def ui(experiment: str | None, port: int, browser: bool) -> None:
     with open_store(paths.require_runs()) as store:
-        view = address_of_view(History.of(store, experiment).experiment_id)
+        view = VIEW_ADDRESS.format(History.of(store, experiment).experiment_id)
     if store.server and store.server.startswith("http"):
         _show(store.server.rstrip("/") + view, browser)
         return
@@ -174,9 +169,7 @@ def _require_free(port: int) -> None:
     try:
         socket.create_server((LOOPBACK, port)).close()
     except (OSError, OverflowError):
-        raise UserError(
-            f"Port {port} is taken or not allowed. Choose another with --port."
-        ) from None
+        raise UserError(f"Port {port} is taken or not allowed. Give another --port.") from None
 
 
 def _answers(port: int) -> bool:

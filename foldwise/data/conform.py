@@ -15,13 +15,14 @@ from foldwise.errors import UserError, did_you_mean, quoted
 from foldwise.io.cells import GAPS, blanked, cell_error, distinct, level, unique_names
 from foldwise.io.dates import ParsedDates, iso_dates, read_dates
 from foldwise.io.formats import raw_batches
-from foldwise.io.numbers import DecimalMark, ParsedNumbers, read_numbers
-from foldwise.io.source import ReadState, naming, unpacked
+from foldwise.io.numbers import Mark, ParsedNumbers, read_numbers
+from foldwise.io.source import naming, unpacked
 from foldwise.params import ColumnKind
 
 _TRUE = ("true", "t", "yes", "y", "1")
 _FALSE = ("false", "f", "no", "n", "0")
 _BOOLEANS = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0) | dict.fromkeys(GAPS, -1)
+AMBIGUOUS = "could have the day or the month first."
 _FIX = "Correct it or leave it blank."
 
 
@@ -78,7 +79,7 @@ def typed(values: pd.Series, column: Column) -> Any:
     return as_strings(as_categories(values, {}))
 
 
-def as_numbers(values: pd.Series, numbers: ParsedNumbers, mark: DecimalMark) -> np.ndarray:
+def as_numbers(values: pd.Series, numbers: ParsedNumbers, mark: Mark) -> np.ndarray:
     if numbers.unreadable.any():
         raise cell_error(values, numbers.unreadable, f"is not a number. {_FIX}")
     return numbers.values(mark)
@@ -90,7 +91,7 @@ def as_categories(values: pd.Series, aliases: dict[str, str]) -> pd.Categorical:
     levels = tuple(sorted(name for name in dict.fromkeys(names) if name))
     positions = {name: position for position, name in enumerate(levels)}
     recoded = np.array([positions.get(name, -1) for name in names], dtype=np.int32)[codes]
-    dtype = _remembered_dtype(levels) if len(levels) <= 1 else _dtype(levels)
+    dtype = _dtype(levels) if len(levels) <= 1 else _dtype.__wrapped__(levels)
     return pd.Categorical.from_codes(recoded, dtype=dtype, validate=False)
 
 
@@ -98,11 +99,9 @@ def as_strings(values: pd.Categorical) -> Any:
     return values.categories.array.take(values.codes, allow_fill=True)
 
 
+@lru_cache(maxsize=4096)  # making one is most of a single row's cost
 def _dtype(levels: tuple[str, ...]) -> pd.CategoricalDtype:
     return pd.CategoricalDtype(pd.Index(levels, dtype="str"))
-
-
-_remembered_dtype = lru_cache(maxsize=4096)(_dtype)  # making one is most of a single row's cost
 
 
 def _as_booleans(values: pd.Series) -> pd.arrays.BooleanArray:
@@ -116,12 +115,8 @@ def _as_booleans(values: pd.Series) -> pd.arrays.BooleanArray:
 def as_dates(values: pd.Series, dates: ParsedDates, column: Column) -> np.ndarray:
     day_first = column.day_first if dates.day_first is None else dates.day_first
     if day_first is None and dates.ambiguous.any():
-        raise cell_error(
-            values,
-            dates.ambiguous,
-            "could have the day or the month first. Set data.dates to day_first or month_first "
-            "before training, or write dates as 2020-12-31.",
-        )
+        remedy = "Write dates as 2020-12-31, or train with data.dates: day_first or month_first."
+        raise cell_error(values, dates.ambiguous, f"{AMBIGUOUS} {remedy}")
     moments = dates.values(bool(day_first), column.last_year)
     if (unreadable := np.isnat(moments) & ~dates.gaps).any():
         raise cell_error(values, unreadable, f"is not a date like the column's others. {_FIX}")
@@ -144,9 +139,7 @@ def read_batches(source: Path | BinaryIO, schema: Schema) -> Iterator[tuple[pd.D
 
     The index is each row's line in the file. A file with only a header gives one empty batch.
     """
-    state = ReadState(
-        schema.target, schema.given.layout, sheet=schema.sheet, encoding=schema.encoding
-    )
+    state = schema.reader()
     with naming(source if isinstance(source, Path) else "the input"), unpacked(source) as file:
         for batch in raw_batches(file, state):
             yield batch, state.share_done

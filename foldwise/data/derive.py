@@ -11,7 +11,7 @@ from foldwise.custom import UserFunction
 from foldwise.data.conform import derived, for_function, kind_of, typed, typed_like
 from foldwise.data.infer import read_column
 from foldwise.data.schema import NOT_RETURNED, Column, Dataset, stack
-from foldwise.errors import UserError, counted
+from foldwise.errors import UserError
 from foldwise.io.cells import blanked, spell
 from foldwise.params import DataParams
 
@@ -35,25 +35,19 @@ def derive_columns(dataset: Dataset, function: UserFunction, params: DataParams)
         raise UserError(f'{function} returns the target "{schema.target}". Rename that column.')
     _require_row_by_row(function, given, result, probed)
 
-    columns = {
-        c.name: c.model_copy(update={"dropped": True, "reason": NOT_RETURNED})
-        if c.used and c.name not in result
-        else c
-        for c in schema.columns
-    }
+    columns, needed = {c.name: c for c in schema.columns}, {c.name: c for c in schema.columns}
+    for name, column in columns.items():
+        if column.used and name not in result:
+            columns[name] = column.model_copy(update={"dropped": True, "reason": NOT_RETURNED})
+        elif not column.used and name in given:  # the model does without it, but not the function
+            read = {"dropped": False, "kind": kind_of(table[name])}
+            needed[name] = column.model_copy(update=read)
     arrays = dict(table.items())
     for name, values in result.set_axis(pd.Index(dataset.lines, name="line")).items():
         if name not in given or not result[name].equals(given[name]):
             columns[name], arrays[name] = _typed(blanked(values, params.missing), own, params)
 
-    # At prediction, the function needs even those of its columns that the model does not.
-    needed = [
-        c.model_copy(update={"dropped": False, "kind": kind_of(table[c.name])})
-        if not c.used and c.name in given
-        else c
-        for c in schema.columns
-    ]
-    underived = schema.model_copy(update={"columns": tuple(needed)})
+    underived = schema.model_copy(update={"columns": tuple(needed.values())})
     changes = {"columns": tuple(columns.values()), "derive": function, "underived": underived}
     table = pd.DataFrame(arrays, copy=False)
     return replace(dataset, table=table, schema=schema.model_copy(update=changes))
@@ -83,20 +77,11 @@ def _does_without(function: UserFunction, rows: pd.DataFrame, name: str) -> bool
     return False
 
 
-def _require_row_by_row(
-    function: UserFunction, given: pd.DataFrame, result: pd.DataFrame, probed: np.ndarray
-) -> None:
+def _require_row_by_row(function: UserFunction, given: Any, result: Any, probed: Any) -> None:
     """A mean or a rank over the table would learn from test rows, and be another for new rows."""
     blanks = np.unique(given.isna().to_numpy().argmax(axis=0))[:LONE_ROWS]
     for positions in (probed, *([row] for row in (*probed[:LONE_ROWS], *blanks))):
-        try:
-            apart = derived(function, _some(given, positions))
-        except UserError as error:
-            size = counted(len(positions), "row")
-            raise UserError(
-                f"{error} It fails on {size}, and prediction may give it one."
-            ) from error
-        together = _some(result, positions)
+        apart, together = derived(function, _some(given, positions)), _some(result, positions)
         for name in dict.fromkeys([*together, *apart]):
             if name not in apart or name not in together or not _same(apart[name], together[name]):
                 raise UserError(

@@ -3,8 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,30 +13,24 @@ from foldwise.data.schema import Column, Schema
 from foldwise.errors import UserError, counted, quoted
 from foldwise.io.cells import GAPS, TRUTHS, aliases, blanked, cell_error, distinct, level
 from foldwise.io.dates import is_date, iso_dates, read_dates
-from foldwise.io.numbers import LARGEST, DecimalMark, ParsedNumbers, is_number, read_numbers
+from foldwise.io.numbers import LARGEST, Mark, ParsedNumbers, is_number, read_numbers
 from foldwise.params import ColumnKind, DataParams
 from foldwise.tasks import Classification
 
 SAMPLE = 500  # rows that settle how a column looks; all rows are then held to that
 FEW_LEVELS = 20  # distinct values that could well be a category's levels
-
 _NATIVE: dict[str, ColumnKind] = {"i": "number", "u": "number", "f": "number", "M": "date"}
 _CODE = re.compile(r"0[0-9]+")
 _BAND = re.compile(r"[<>≤≥]=?\s*[\d.,]+|[\d.,]+\s*(\+|(-|to)\s*[\d.,]+|or \w+)")
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|index( level \d+)?|idx|unnamed 0|row ?num(ber)?")
 _KEY_NAME = re.compile(r"(.* )?(number|no|nr|key|code)")
-
 CLASS_LIMIT = 1_000
-
 FEWEST_CLASS_ROWS = 3  # of a class: one each to train on, validate on and test on
-
 _CLASS_NAME = re.compile(r"\b(class|label|category|type|code|id)$")
 _QUANTITY_NAME = re.compile(r"\b(count|cnt|num|number of|n|price|cost|amount|total|quantity)\b")
 
 
-def read_column(
-    values: pd.Series, params: DataParams, mark: DecimalMark | None
-) -> tuple[Column, Any]:
+def read_column(values: pd.Series, params: DataParams, mark: Mark | None) -> tuple[Column, Any]:
     """A column's description and its typed array. `mark` is the file's decimal mark, if known."""
     name = str(values.name)
     chosen = params.kinds.get(name, "category" if name in params.categorical else None)
@@ -50,9 +43,8 @@ def read_column(
             raise
         column, array = _read_as("category", values, params, mark)  # no model reads it
 
-    kind, reason = (
-        (chosen, "set in params.yaml") if chosen else _role(name, column.kind, pd.Series(array))
-    )
+    told = chosen and (chosen, "set in params.yaml")
+    kind, reason = told or _role(name, column.kind, pd.Series(array))
     found = {"kind": kind, "reason": reason or column.reason, "dropped": name in params.drop}
     if kind == "category":
         array = array if column.kind == "category" else as_categories(values, {})
@@ -63,9 +55,7 @@ def read_column(
     return column.model_copy(update=found), array
 
 
-def settled_numbers(
-    values: pd.Series, mark: DecimalMark | None, remedy: str
-) -> tuple[ParsedNumbers, DecimalMark]:
+def _settled(values: pd.Series, mark: Mark | None, remedy: str) -> tuple[ParsedNumbers, Mark]:
     """A training column's numbers and decimal mark; an error for a typo or an ambiguity."""
     numbers = read_numbers(values)
     if numbers.unreadable.any():
@@ -82,7 +72,7 @@ def settled_numbers(
     return numbers, mark or "."
 
 
-def file_mark(columns: Iterable[pd.Series], params: DataParams) -> DecimalMark | None:
+def file_mark(columns: Iterable[pd.Series], params: DataParams) -> Mark | None:
     """The decimal mark that the user set, or that the table's columns of numbers agree on."""
     if params.decimal != "auto":
         return params.decimal
@@ -91,13 +81,11 @@ def file_mark(columns: Iterable[pd.Series], params: DataParams) -> DecimalMark |
     return marks.pop() if len(marks) == 1 else None
 
 
-def _read_as(
-    kind: ColumnKind, values: pd.Series, params: DataParams, mark: DecimalMark | None
-) -> tuple[Column, Any]:
+def _read_as(kind: ColumnKind, values: pd.Series, params: DataParams, mark: Mark | None) -> tuple:
     if kind == "date":
         return _read_dates(values, params)
     if kind == "number":
-        numbers, mark = settled_numbers(values, mark, "or add the column to data.categorical")
+        numbers, mark = _settled(values, mark, "or add the column to data.categorical")
         huge = (np.abs(numbers.by_point) > LARGEST).any()
         reason = "infinite and huge values are read as missing" if huge else ""
         column = Column(name=str(values.name), kind=kind, decimal=mark, reason=reason)
@@ -211,15 +199,14 @@ def _text_role(values: pd.Series, name: str) -> tuple[ColumnKind, str]:
     return "category", ""
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     y: np.ndarray  # [rows] of float64: positions in labels, or values; NaN for blank
     labels: tuple[str, ...] = ()
-    decimal: DecimalMark = "."
+    decimal: Mark = "."
     note: str = ""  # on a task that could have been the other
 
 
-def read_target(values: pd.Series, params: DataParams, mark: DecimalMark | None) -> Target:
+def read_target(values: pd.Series, params: DataParams, mark: Mark | None) -> Target:
     task: str = params.task
     note = ""
     if task == "auto" and params.target in params.categorical:
@@ -228,7 +215,7 @@ def read_target(values: pd.Series, params: DataParams, mark: DecimalMark | None)
         task, note = _task_of_numbers(values)
     if task != "regression":
         return Target(*_classes(values), note=note)
-    numbers, mark = settled_numbers(values, mark, "or set data.task to classification")
+    numbers, mark = _settled(values, mark, "or set data.task to classification")
     return Target(numbers.values(mark).astype(np.float64), decimal=mark, note=note)
 
 
@@ -295,9 +282,8 @@ def _task_of_numbers(values: pd.Series) -> tuple[str, str]:
         classes = not (levels[0] == 0 and len(levels) > 5 and 4 * tail.mean() < counts.max())
     else:  # a quantity, unless they are numbered from 0 or 1 and about equally common
         numbered = levels[0] in (0, 1) and levels[-1] <= len(levels)
-        classes = (
-            numbered and counts.min() >= FEWEST_CLASS_ROWS and counts.std() < counts.mean() / 2
-        )
+        even = counts.min() >= FEWEST_CLASS_ROWS and counts.std() < counts.mean() / 2
+        classes = numbered and even
     task, other = ("classification", "regression") if classes else ("regression", "classification")
     note = (
         f'"{values.name}" holds {len(levels):,} different whole numbers, taken as '
@@ -339,9 +325,7 @@ def conform_target(values: pd.Series, schema: Schema) -> np.ndarray:
             positions[alias] = positions[name]
     codes, texts = distinct(values)
     # Some published test files end each row with a full stop.
-    found = [
-        positions.get(level(text), positions.get(text.removesuffix("."), np.nan)) for text in texts
-    ]
+    found = [positions.get(level(t), positions.get(t.removesuffix("."), np.nan)) for t in texts]
     return np.array(found, dtype=np.float64)[codes]
 
 

@@ -11,17 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from foldwise.custom import UserFunction
+from foldwise.data import infer
 from foldwise.data.conform import conform, typed, typed_like
 from foldwise.data.derive import derive_columns
-from foldwise.data.infer import (
-    Target,
-    check_target,
-    checked_target,
-    file_mark,
-    read_column,
-    read_target,
-    target_column,
-)
+from foldwise.data.infer import Target
 from foldwise.data.schema import Column, Dataset, Schema, Source, stack
 from foldwise.errors import UserError, counted, require_column
 from foldwise.io.cells import blanked, spell, unique_names
@@ -38,13 +31,10 @@ class _Part(NamedTuple):
 
 
 def read_dataset(
-    params: DataParams,
-    frame: pd.DataFrame | None = None,
-    test: pd.DataFrame | None = None,
-    target: Target | None = None,
+    params: DataParams, frame: Any = None, test: Any = None, target: Target | None = None
 ) -> Dataset:
     """`frame` and `test` stand in for data.path and data.test, and `target` for reading that."""
-    path, image = Path(params.path), None
+    path, image, declared = Path(params.path), None, []
     test = test if test is None else _raw(test)
     state = ReadState(spell(params.target), None, params.header, params.sheet, params.encoding)
     with naming(path) if frame is None else nullcontext():
@@ -54,13 +44,15 @@ def read_dataset(
         else:
             raw, state.header = dict(_raw(frame).items()), True
             declared = [name for name, values in raw.items() if values.dtype == "category"]
-            params = params.model_copy(update={"categorical": (*params.categorical, *declared)})
-        params = _unpadded(params, state.target)
+        drop, categorical = map(spell, params.drop), map(spell, (*params.categorical, *declared))
+        names = {"target": state.target, "drop": [*drop], "categorical": [*categorical]}
+        kinds = {spell(name): kind for name, kind in params.kinds.items()}
+        params = DataParams(**params.model_dump() | names | {"kinds": kinds})  # all unpadded
         _require_columns(params, list(raw), bool(state.header), lists=not params.derive)
         schema, train = _training_rows(raw, image, params, state, target)
     parts, notes = [train], state.notes
 
-    later = ReadState(schema.target, schema.layout, sheet=params.sheet, encoding=params.encoding)
+    later = schema.reader()
     with naming(params.test or (path if frame is None else "test")):
         if params.test:
             with unpacked(Path(params.test)) as file:
@@ -94,7 +86,7 @@ def read_dataset(
 
 
 def _raw(frame: pd.DataFrame) -> pd.DataFrame:
-    """Named as a file's columns are. _Part go by the frame's index if that holds whole numbers."""
+    """Named as a file's columns are. Rows go by the frame's index if that holds whole numbers."""
     check_columns(frame.shape[1])
     if frame.empty:
         raise UserError("The table has no rows of data.")
@@ -102,9 +94,7 @@ def _raw(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(unique_names(frame.columns), axis=1).set_axis(index).infer_objects()
 
 
-def _content(
-    path: Path, state: ReadState
-) -> tuple[dict[str, pd.Series], pd.DataFrame | None, tuple[int, int, int] | None]:
+def _content(path: Path, state: ReadState) -> tuple[dict[str, pd.Series], Any, Any]:
     """A file's raw columns, and the test rows and image shape that an .npz may bring."""
     with unpacked(path) as file:
         if not is_arrays(file):
@@ -115,17 +105,6 @@ def _content(
     if state.target.lower() in NPZ_TARGET_NAMES:
         state.target = NPZ_TARGET
     return dict(content.train.items()), content.test, content.image
-
-
-def _unpadded(params: DataParams, target: str) -> DataParams:
-    """The parameters with their column names spelled as the table's are."""
-    names = {
-        "target": target,
-        "drop": [spell(name) for name in params.drop],
-        "categorical": [spell(name) for name in params.categorical],
-        "kinds": {spell(name): kind for name, kind in params.kinds.items()},
-    }
-    return DataParams(**params.model_dump() | names)
 
 
 def _require_columns(params: DataParams, names: list[str], header: bool, lists: bool) -> None:
@@ -143,19 +122,13 @@ def _require_columns(params: DataParams, names: list[str], header: bool, lists: 
 
 
 def _training_rows(
-    raw: dict[str, pd.Series],
-    image: tuple[int, int, int] | None,
-    params: DataParams,
-    state: ReadState,
-    given: Target | None,
+    raw: dict[str, pd.Series], image: Any, params: DataParams, state: ReadState, given: Any
 ) -> tuple[Schema, _Part]:
     """Infer the schema and type the rows. Empties `raw` on the way, to hold each column once."""
-    position, mark = list(raw).index(params.target), file_mark(raw.values(), params)
+    position, mark = list(raw).index(params.target), infer.file_mark(raw.values(), params)
     values = raw.pop(params.target)
-    index, target = (
-        values.index,
-        given or read_target(blanked(values, params.missing), params, mark),
-    )
+    index, blank = values.index, blanked(values, params.missing)
+    target = given or infer.read_target(blank, params, mark)
     labelled = _labelled(target.y, params.target, state.notes)
     columns, data = [], {}
     for name in list(raw):
@@ -164,7 +137,7 @@ def _training_rows(
             column = Column(name=name, kind="number", dropped=name in params.drop)
             data[name] = _pixels(values, column)
         else:
-            column, data[name] = read_column(blanked(values, params.missing), params, mark)
+            column, data[name] = infer.read_column(blanked(values, params.missing), params, mark)
         columns.append(column)
         if len(values) > 100_000:
             pa.default_memory_pool().release_unused()
@@ -180,20 +153,17 @@ def _training_rows(
         sheet=params.sheet,
         encoding=params.encoding,
     )
-    rows = _assembled(data, target.y[labelled], index[labelled], schema)
-    rows = _wanted(rows, schema, params, state.notes)
+    rows = _part(data, pd.Series(target.y, index)[labelled], schema, params, state.notes)
     if not given:
-        check_target(rows.y, schema.labels, schema.target)
+        infer.check_target(rows.y, schema.labels, schema.target)
     state.notes += [target.note] if target.note else []
     return schema, rows
 
 
-def _test_rows(
-    raw: pd.DataFrame, schema: Schema, train: _Part, params: DataParams, notes: list[str]
-) -> _Part:
+def _test_rows(raw: Any, schema: Schema, train: _Part, params: DataParams, notes: list) -> _Part:
     if schema.target not in raw:
         raise UserError(f'The test rows lack the target "{schema.target}". Add it to them.')
-    y = checked_target(raw[schema.target], schema)
+    y = infer.checked_target(raw[schema.target], schema)
     labelled = _labelled(y, schema.target, notes)
     raw = raw[labelled]
     if schema.image and raw.dtypes.equals(train.table.dtypes):
@@ -203,7 +173,7 @@ def _test_rows(
     for column in schema.columns:
         if not column.used:
             data[column.name] = typed_like(raw, column, train.table[column.name])
-    return _wanted(_assembled(data, y[labelled], raw.index, schema), schema, params, notes)
+    return _part(data, pd.Series(y[labelled], raw.index), schema, params, notes)
 
 
 def _pixels(values: pd.Series, column: Column) -> np.ndarray:
@@ -222,21 +192,19 @@ def _labelled(y: np.ndarray, target: str, notes: list[str]) -> np.ndarray:
     return ~blank
 
 
-def _assembled(data: dict[str, Any], y: np.ndarray, index: pd.Index, schema: Schema) -> _Part:
-    data = data | {schema.target: target_column(y, schema)}
-    return _Part(pd.DataFrame({name: data[name] for name in schema.names}, index, copy=False), y)
-
-
-def _wanted(rows: _Part, schema: Schema, params: DataParams, notes: list[str]) -> _Part:
+def _part(data: dict, y: pd.Series, schema: Schema, params: DataParams, notes: list[str]) -> _Part:
+    """With the target, and without incomplete rows if the user wants none."""
+    data = data | {schema.target: infer.target_column(y.to_numpy(), schema)}
+    table = pd.DataFrame({name: data[name] for name in schema.names}, y.index, copy=False)
     if params.incomplete_rows == "keep":
-        return rows
+        return _Part(table, y.to_numpy())
     counting = [column.name for column in schema.columns if column.used or column.dropped]
-    incomplete = rows.table[counting].isna().any(axis=1).to_numpy()
+    incomplete = table[counting].isna().any(axis=1).to_numpy()
     if incomplete.all():
         raise UserError("Every row has a missing value. Set data.incomplete_rows to keep.")
     if incomplete.any():
         notes.append(f"Left out {counted(incomplete.sum(), 'row')} with a missing value.")
-    return _Part(rows.table[~incomplete], rows.y[~incomplete])
+    return _Part(table[~incomplete], y.to_numpy()[~incomplete])
 
 
 def _digest(table: pd.DataFrame) -> str:

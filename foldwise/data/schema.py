@@ -10,7 +10,7 @@ import pandas as pd
 
 from foldwise.custom import UserFunction
 from foldwise.errors import counted, quoted
-from foldwise.io.source import Layout
+from foldwise.io.source import Layout, ReadState
 from foldwise.params import ColumnKind
 from foldwise.storage import Frozen, Record, read_arrays, write_arrays
 from foldwise.tasks import Classification, Regression, Task
@@ -80,10 +80,11 @@ class Schema(Record):
         position = len(names) if self.target_position is None else self.target_position
         return [*names[:position], self.target, *names[position:]]
 
-    @property
-    def layout(self) -> Layout:
-        orders = [self.names, [c.name for c in self.columns], [c.name for c in self.inputs]]
-        return Layout(orders, self.header)
+    def reader(self) -> ReadState:
+        """For another file than the training file."""
+        own = self.given
+        orders = [own.names, [c.name for c in own.columns], [c.name for c in own.inputs]]
+        return ReadState(own.target, Layout(orders, own.header), "auto", own.sheet, own.encoding)
 
 
 class Source(Record):
@@ -127,16 +128,13 @@ class Dataset:
             else:
                 reason = f" ({column.reason})" if column.reason else ""
                 groups[column.kind.capitalize() + reason].append(column.name)
+        kinds = [f"{heading}: {quoted(names, most=6)}" for heading, names in groups.items()]
         if schema.image:
             kinds = ["Images of {} x {} x {} pixels".format(*schema.image)]
-        else:
-            kinds = [f"{heading}: {quoted(names, most=6)}" for heading, names in groups.items()]
 
         notes = list(source.notes[:MOST_NOTES])
-        if len(source.notes) > MOST_NOTES:
-            notes.append(
-                f"{counted(len(source.notes) - MOST_NOTES, 'more note')} in the data report."
-            )
+        if more := len(source.notes[MOST_NOTES:]):
+            notes.append(f"{counted(more, 'more note')} in the data report.")
         target = schema.task.describe(schema.target, self.y[:own])
         return [f"{source.path}: {size}{given}", target, *kinds, *notes]
 
@@ -147,9 +145,7 @@ class Dataset:
         self.table.iloc[:own].to_parquet(folder / "table.parquet", index=False)
         if self.source.test_rows:
             self.table.iloc[own:].to_parquet(folder / "test.parquet", index=False)
-        write_arrays(
-            folder / "rows.npz", {"y": self.y, "lines": self.lines, "weights": self.weights}
-        )
+        write_arrays(folder / "rows.npz", {k: getattr(self, k) for k in ("y", "lines", "weights")})
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -1,6 +1,5 @@
 """Fit the learners on the same folds, and blend them out of fold. That also calibrates them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +7,13 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from foldwise.ensemble.defaults import fitted_task
 from foldwise.ensemble.learners import Learner, learners_named
 from foldwise.environment import library_settings
-from foldwise.errors import UserError
+from foldwise.errors import UserError, counted
 from foldwise.features.encoder import Encoded, Inputs
 from foldwise.nn.network import KerasConfig, ModelConfig, Observer, Plan, Predictor, Weights
 from foldwise.ops import NUMPY, Ops, Tensor
@@ -24,6 +24,7 @@ from foldwise.tasks import Task
 
 MOST_WEIGHT = 3.0
 SHRINKAGE = 2.0  # towards equal weights, in rows' worth of loss; it matters only for small tables
+AnyLearner = ModelConfig | KerasConfig | Learner
 BATCH_ROWS = 512  # predicted at a time, so that they stay in the processor's cache
 
 
@@ -47,9 +48,7 @@ class Curve(Frozen):
 class EnsembleConfig(Record):
     task: Task
     blend: Blend
-    learners: tuple[
-        Annotated[ModelConfig | KerasConfig | Learner, Field(discriminator="kind")], ...
-    ]
+    learners: tuple[Annotated[AnyLearner, Field(discriminator="kind")], ...]
 
     def blended(self, outputs: Sequence[Tensor], ops: Ops = NUMPY) -> Tensor:
         """Predictions from each learner's outputs [rows, width]."""
@@ -85,27 +84,21 @@ class Ensemble:
         from foldwise.nn.models import KerasEnsemble, keras_model
 
         networks = []
-        for learner in self.config.learners:
-            if not isinstance(learner, ModelConfig | KerasConfig):
-                raise UserError(
-                    f'This model blends in "{learner.name}", which has no Keras or ONNX form. '
-                    "Train it without model.learners for that."
-                )
-            networks.append(keras_model(learner, weights=self.weights[learner.name]))
+        for each in self.config.learners:
+            if not isinstance(each, ModelConfig | KerasConfig):
+                raise UserError(f"Keras and ONNX cannot hold {each.name}. Empty model.learners.")
+            networks.append(keras_model(each, weights=self.weights[each.name]))
         return KerasEnsemble(networks, self.config.blended)
 
     def summary(self, members: int) -> str:
-        """Each learner's stored arrays, by layer and for one member."""
-        paragraphs = []
+        """Each learner's weights, by layer."""
+        lines = []
         for name, weights in self.weights.items():
-            sizes: Counter[str] = Counter()
-            for key, array in weights.items():
-                sizes[key.partition("/")[0]] += array.size
-            total = f"{sizes.total() // members:,} weights"
-            lines = [f"  {layer:<14}{size // members:>12,}" for layer, size in sizes.items()]
-            each = f"{members} members of {total}" if members > 1 else total
-            paragraphs.append("\n".join([f"{name}: {each}", *lines]))
-        return "\n\n".join(paragraphs)
+            sizes = pd.Series({key: array.size for key, array in weights.items()})
+            sizes = sizes.groupby(lambda key: key.partition("/")[0], sort=False).sum() // members
+            lines.append(f"\n{name}: {counted(members, 'member')} of {sizes.sum():,} weights")
+            lines += [f"  {layer:<14}{size:>12,}" for layer, size in sizes.items()]
+        return "\n".join(lines).strip()
 
     def write(self, folder: Path) -> None:
         self.config.write(folder / "model.json")
@@ -117,9 +110,8 @@ class Ensemble:
         config = EnsembleConfig.read(folder / "model.json")
         weights: dict[str, Weights] = {learner.name: {} for learner in config.learners}
         for key, array in read_arrays(folder / "weights.npz").items():
-            name, _, own = key.replace("periodic/waves/", "periodic/periodic/").partition(
-                "/"
-            )  # format 1
+            key = key.replace("periodic/waves/", "periodic/periodic/")  # as format 1 has it
+            name, _, own = key.partition("/")
             weights[name][own] = array
         return cls(config, weights)
 
@@ -135,14 +127,17 @@ def fit_ensemble(
     encoded: Encoded, params: Params, plans: list[Plan], observe: Observer, checkpoints: Path | None
 ) -> tuple[Ensemble, Scored | None, list[Curve]]:
     """Also its out-of-fold predictions, if any rows were kept for validation, and its curves."""
-    from foldwise.nn.trainer import train_networks
+    from foldwise.nn.trainer import Data, Trainer, share_cores, train_side_by_side
 
     task, calibrate = fitted_task(encoded, params), params.decision.calibrate
-    prior, members = task.prior(encoded.originals), plans[0].members(encoded)
+    prior, members = task.prior(encoded.originals), encoded.members[: plans[0].model.members]
     shift = (task.prior(encoded.trained_on) - prior) * calibrate
     others = learners_named(params.model.learners)
     with library_settings():
-        fits = train_networks(plans, encoded, task, shift, observe, checkpoints)
+        share_cores(len(plans), max(plan.work for plan in plans))
+        data = Data.of(encoded, task, shift)
+        stem = checkpoints and checkpoints / encoded.digest(plans, task, shift)
+        fits = train_side_by_side([Trainer(p, members, task, data) for p in plans], observe, stem)
     fits += [learner.fit_members(encoded, members, task) for learner in others]
 
     rows = encoded.rows[np.concatenate([member.validation for member in members])]
@@ -161,9 +156,7 @@ def fit_ensemble(
     return Ensemble(config, {name: fit.weights for name, fit in named.items()}), cv, curves
 
 
-def fit_blend(
-    outputs: np.ndarray, rows: Rows, task: Task, prior: np.ndarray, shift: np.ndarray
-) -> Blend:
+def fit_blend(outputs: Tensor, rows: Rows, task: Task, prior: Tensor, shift: Tensor) -> Blend:
     """The blend with the lowest loss on out-of-fold `outputs` [learners, rows, width].
 
     `prior` holds the logits of the real class shares, and `prior + shift` those of the shares that

@@ -19,11 +19,8 @@ from foldwise.tasks import Task
 TABLE_NETWORKS = ("bins", "periodic", "additive")
 HIDDEN = (128, 128)
 FREQUENCIES = 6
-FEATURE_BUDGET = (
-    512  # bins or periodic features, over all numbers; the first layer is most of the time
-)
+FEATURE_BUDGET = 512  # bins or frequencies, over all numbers; the first layer is most of the time
 SAMPLE_ROWS = 50_000
-
 NARROWEST = 1e-6  # of a scaled number; a narrower bin would blow up rounding errors
 CENTRE_ROWS = 2000
 
@@ -85,10 +82,8 @@ def _model_config(
 
     each = FEATURE_BUDGET // max(numbers.shape[1], 1)
     # With no hidden layer to pay for, the additive network can afford fine bins.
-    bins = {
-        "bins": min(max(24, rows // 500), 64, each),
-        "additive": min(max(8, rows // 200), 128, 2 * each),
-    }.get(kind, 0)
+    coarse, fine = min(max(24, rows // 500), 64, each), min(max(8, rows // 200), 128, 2 * each)
+    bins = {"bins": coarse, "additive": fine}.get(kind, 0)
     original = numbers[: len(encoded.originals)]
     sample = original[:: 1 + len(original) // SAMPLE_ROWS]
     edges = [bin_edges(column, bins) for column in sample.T] if bins > 1 else []
@@ -122,18 +117,15 @@ def _train_config(kind: str, rows: int, encoded: Encoded, params: TrainParams) -
         "epochs": min(100, max(2, round(pace / math.sqrt(rows)))),  # steps grow as the root of rows
         **_regularisation(kind, rows, params),
     }
-    values: dict[str, Any] = {
-        key: auto.get(key, value) if value == "auto" else value for key, value in params
-    }
+    values: dict[str, Any] = {k: auto.get(k, v) if v == "auto" else v for k, v in params}
     batch = values["batch_size"]
     values["batch_size"] = rows if batch == "all" else min(batch, rows)
 
     if kind not in get_args(NetworkKind):
         values["sparsity"] = 0  # a user's model has no known first layer to shrink
-    validated = encoded.validated
     if params.patience == "auto":
-        values["patience"] = max(3, round(0.3 * values["epochs"])) if validated else None
-    elif params.patience and not validated:
+        values["patience"] = max(3, round(0.3 * values["epochs"])) if encoded.validated else None
+    elif params.patience and not encoded.validated:
         raise UserError("train.patience needs validation, but split.folds is 1. Set it to null.")
     return TrainConfig(**values)
 
@@ -171,7 +163,5 @@ def bin_edges(values: np.ndarray, count: int) -> np.ndarray:
 def bin_centres(values: np.ndarray, edges: list[np.ndarray]) -> list[float]:
     """The mean of each bin's piecewise-linear encoding over `values` [rows, numbers]."""
     sample = values[:: 1 + len(values) // CENTRE_ROWS]
-    encodings = [
-        ((sample[:, [i]] - own[:-1]) / np.diff(own)).clip(0, 1) for i, own in enumerate(edges)
-    ]
-    return [centre for encoding in encodings for centre in encoding.mean(axis=0).tolist()]
+    filled = (((sample[:, [i]] - e[:-1]) / np.diff(e)).clip(0, 1) for i, e in enumerate(edges))
+    return [centre for each in filled for centre in each.mean(axis=0).tolist()]

@@ -8,7 +8,7 @@ import warnings
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
@@ -35,10 +35,8 @@ class Sample(NamedTuple):
     y: np.ndarray  # [rows] int32 positions in task.labels, or float32 standardised values
     weights: np.ndarray | None  # [rows]
 
-    def take(self, rows: np.ndarray) -> "Sample":
-        return Sample(
-            self.x[rows], self.y[rows], self.weights if self.weights is None else self.weights[rows]
-        )
+    def take(self, rows: np.ndarray) -> Self:
+        return self._replace(**{k: v[rows] for k, v in self._asdict().items() if v is not None})
 
 
 class ByMember(Frozen):
@@ -57,7 +55,7 @@ class ByMember(Frozen):
         return type(self).model_fields["kind"].default
 
     def fit_members(self, encoded: Encoded, members: list[Member], task: Task) -> Fit:
-        fitted, outputs = {}, []
+        fitted, outputs = Weights(), []
         for number, member in enumerate(members):
             train, validation = (_sample(encoded, number, rows, task) for rows in member)
             weights = self.fit_alone(train, validation, task)
@@ -204,9 +202,7 @@ def held_out(train: Sample, validation: Sample, task: Task) -> tuple[Sample, Sam
     return train.take(order[:kept]), train.take(order[kept:])
 
 
-def fit_baselines(
-    encoded: Encoded, task: Task, test: np.ndarray
-) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
+def fit_baselines(encoded: Encoded, task: Task, test: np.ndarray) -> tuple[dict, list[str]]:
     """Each baseline's predictions for the features `test`, and notes on what was cut short.
 
     They learn once, from the original training rows.
@@ -218,20 +214,18 @@ def fit_baselines(
     # Each row has the target encoding that its own fold's member is validated with.
     train = _sample(encoded, rows.folds[picked], picked, task)
     if len(picked) * HELD_OUT < 1 or not np.ptp(train.y) or not test.shape[1]:
-        return predictions, ("The training rows are too few for other baselines.",)
+        return predictions, ["The training rows are too few for other baselines."]
 
     notes = []
     if len(picked) < len(rows):
-        notes.append(
-            f"To save time, the linear model and the boosted trees learned from a sample of "
-            f"{len(picked):,} of the {len(rows):,} training rows. They may do better with all."
-        )
+        sample = f"a sample of {len(picked):,} of the {len(rows):,} training rows"
+        notes.append(f"To save time, the baselines learned from {sample}. More may help them.")
     for name, learner in (("linear model", Linear()), ("boosted trees", Trees())):
         weights = learner.fit_alone(train, train.take(picked[:0]), task)
         predictions[name] = task.predictions(learner.predict(weights, test))
         if rounds := weights.get("cut_short_at"):
             notes.append(f"To save time, the {name} were stopped after {rounds} rounds.")
-    return predictions, tuple(notes)
+    return predictions, notes
 
 
 def _sample(encoded: Encoded, member: int | np.ndarray, rows: np.ndarray, task: Task) -> Sample:

@@ -22,7 +22,6 @@ EMBEDDED_COUNT = 50  # rarer levels share one vector, which unseen levels get to
 MOST_EMBEDDED_LEVELS = 256
 WORDS = 256
 DATE_PARTS = ("days", "weekday", "day", "year_sin", "year_cos", "day_sin", "day_cos")
-
 Kinds = Mapping[str, list[str]]  # the names of the input columns, by their kind in the schema
 
 

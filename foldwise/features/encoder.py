@@ -71,16 +71,11 @@ class Scaler(Frozen):
             elif scaling == "standard":
                 centre, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
             elif scaling == "range" and values.size:
-                centre, spread = (
-                    centre + np.nanmin(values),
-                    spread * (np.nanmax(values) - np.nanmin(values)),
-                )
-        return cls(
-            scaling=scaling,
-            fill=np.nan_to_num(median * (not zero_fill)).tolist(),
-            centre=np.nan_to_num(centre).tolist(),
-            spread=np.where(spread > 0, spread, 1).tolist(),
-        )
+                least, most = np.nanmin(values), np.nanmax(values)
+                centre, spread = centre + least, spread * (most - least)
+        fill, centre = np.nan_to_num([median * (not zero_fill), centre]).tolist()
+        spread = np.where(spread > 0, spread, 1)
+        return cls(scaling=scaling, fill=fill, centre=centre, spread=spread.tolist())
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         z = np.where(np.isnan(values), self.fill, values)
@@ -201,7 +196,7 @@ class Encoded:
         digest = hashlib.sha256(f"{library_digest()}{settings}".encode())
         rows = [array for array in vars(self.rows).values() if array is not None]
         for array in (*self.inputs, *rows, *chain(*self.members)):
-            digest.update(np.ascontiguousarray(array).ravel().view(np.uint8))
+            digest.update(np.ascontiguousarray(array).ravel().view(np.uint8).data)
         return digest.hexdigest()[:20]
 
     def summary(self) -> str:
@@ -250,8 +245,7 @@ def encode_rows(dataset: Dataset, split: Split, added: Augmented, params: Encode
             array[done : done + len(chunk)] = part
         levels.append(encoder.levels(chunk))
         done += len(chunk)
-    target_encoder, encoded = fit_target_encoder(
-        np.concatenate(levels), rows, len(positions), members, schema.task
-    )
+    codes, task = np.concatenate(levels), schema.task
+    target_encoder, encoded = fit_target_encoder(codes, rows, len(positions), members, task)
     profile, inputs = profile_of(original, schema), inputs._replace(rates=encoded)
     return Encoded(dataset.source, schema, profile, encoder, target_encoder, inputs, rows, members)

@@ -23,7 +23,6 @@ GAPS = frozenset(
     | {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
 TRUTHS = {"true": True, "false": False}
-
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0")
 _NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+")
 

@@ -32,7 +32,6 @@ _SPELLINGS = [
         rf"{_MONTH}[- ](?P<year>\d{{4}})",
     )
 ]
-
 _Parts = tuple[str, int, int, bool, str]  # year, month, day, whether those two may swap, time
 
 

@@ -5,9 +5,8 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,24 +14,13 @@ import pyarrow as pa
 
 from foldwise.environment import require_memory
 from foldwise.errors import UserError, did_you_mean, quoted
+from foldwise.io import source
 from foldwise.io.cells import distinct, spell, unique_names
 from foldwise.io.grid import FIRST_ROWS, Row, grid_batches
-from foldwise.io.source import (
-    CELL_BYTES,
-    Layout,
-    ReadState,
-    batch_rows,
-    check_columns,
-    check_unpacked,
-    is_arrays,
-    is_workbook,
-    size_of,
-    start_of,
-)
+from foldwise.io.source import Layout, ReadState, batch_rows, check_columns, size_of, start_of
 
 NPZ_TARGET = "label"
 NPZ_TARGET_NAMES = (NPZ_TARGET, "y", "y_train")
-
 SAMPLE_BYTES = 2**16
 ENCODING_BYTES = 2**25
 # A few accents among numbers cannot tell one code page from another, so only one is on offer.
@@ -43,11 +31,11 @@ def raw_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame]:
     """One batch or more, with all the file's columns, indexed by line or by row from 1."""
     if start_of(file).startswith(b"PAR1"):
         return _parquet_batches(file, state)
-    if is_workbook(file):
+    if source.is_workbook(file):
         return _sheet_batches(file, state)
-    if is_arrays(file):
+    if source.is_arrays(file):
         return _array_batches(file, state)
-    return text_batches(file, state)
+    return _text_batches(file, state)
 
 
 def _parquet_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame]:
@@ -58,15 +46,13 @@ def _parquet_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame
         about, names = parquet.metadata, unique_names(parquet.schema_arrow.names)
         check_columns(len(names))
         groups = map(about.row_group, range(about.num_row_groups))
-        check_unpacked(sum(group.total_byte_size for group in groups))
+        source.check_unpacked(sum(group.total_byte_size for group in groups))
         if not about.num_rows:
             yield pd.DataFrame(columns=names)
         done = 0
         for batch in parquet.iter_batches(batch_rows(len(names))):
-            frame = batch.rename_columns(names).to_pandas(
-                ignore_metadata=True, integer_object_nulls=True
-            )
-            frame.index = pd.RangeIndex(done + 1, done + len(frame) + 1)
+            frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+            frame.columns, frame.index = names, pd.RangeIndex(done + 1, done + len(frame) + 1)
             done += len(frame)
             state.share_done = done / about.num_rows
             yield frame
@@ -80,9 +66,8 @@ def _sheet_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame]:
     try:
         book = CalamineWorkbook.from_filelike(file)  # type: ignore[arg-type]
         name = _sheet_name(book, state)
-        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-            skip_empty_area=False
-        )
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        rows = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise UserError(f"It cannot be read as a workbook ({error}). Save it again.") from error
     if len(book.sheet_names) > 1:
@@ -115,11 +100,8 @@ def _sheet_name(book: Any, state: ReadState) -> str:
 def _sheet_columns(rows: list[list[Any]]) -> Iterator[pd.Series]:
     """A sheet stores 7 as 7.0, and an empty cell as an empty text."""
     for column in zip(*rows, strict=True):
-        cells = [
-            int(cell) if type(cell) is float and cell.is_integer() else None if cell == "" else cell
-            for cell in column
-        ]
-        yield pd.Series(np.array(cells, dtype=object), dtype=object)
+        cells = (int(c) if type(c) is float and c.is_integer() else c for c in column)
+        yield pd.Series([None if cell == "" else cell for cell in cells], dtype=object)
 
 
 def _array_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame]:
@@ -138,7 +120,7 @@ def read_whole(file: IO[bytes], state: ReadState) -> pd.DataFrame:
         if not batches and 0 < state.share_done < 1:
             # The raw cells, and as much again at most for the typed table and working copies.
             size = 2 * batch.memory_usage().sum() / state.share_done
-            require_memory(size, "ReadState it", "Use fewer rows or columns, or a larger machine.")
+            require_memory(size, "Reading it", "Use fewer rows or columns, or a larger machine.")
         batches.append(batch.infer_objects())
     table = pd.concat(batches)
     if table.empty:
@@ -148,8 +130,7 @@ def read_whole(file: IO[bytes], state: ReadState) -> pd.DataFrame:
     return table.drop(columns=[name for name in nameless if not any(distinct(table[name])[1])])
 
 
-@dataclass(frozen=True)
-class Arrays:
+class Arrays(NamedTuple):
     train: pd.DataFrame | None
     test: pd.DataFrame | None
     image: tuple[int, int, int] | None  # height, width, channels
@@ -201,7 +182,7 @@ def _table(x: np.ndarray, y: np.ndarray | None, ending: str) -> pd.DataFrame:
     return table
 
 
-def text_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame]:
+def _text_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame]:
     size = size_of(file)
     encoding = state.encoding_found = _encoding(file, state)
     try:
@@ -266,12 +247,9 @@ def _delimiter(start: str, training: Layout | None) -> str:
 
 
 def _delimited_rows(lines: Iterator[str], delimiter: str) -> Iterator[Row]:
-    csv.field_size_limit(CELL_BYTES)
-    reader = csv.reader(
-        chain(lines, ["\n"]),  # this last, empty row goes missing only inside an open quote
-        delimiter=delimiter,
-        skipinitialspace=True,
-    )
+    csv.field_size_limit(source.CELL_BYTES)
+    # The last, empty row goes missing only inside an open quote.
+    reader = csv.reader(chain(lines, ["\n"]), delimiter=delimiter, skipinitialspace=True)
     line, row = 1, None
     try:
         for cells in reader:
@@ -292,11 +270,8 @@ def _text_columns(rows: list[list[str]]) -> Iterator[Any]:
 
 
 def _json_batches(lines: Iterator[str], whole: bool) -> Iterator[pd.DataFrame]:
-    records: Iterator[tuple[int, Any]]
-    if whole:
-        records = iter(enumerate(_json("".join(lines), 1), 1))
-    else:
-        records = ((at, _json(line, at)) for at, line in enumerate(lines, 1) if line.strip())
+    by_line = ((at, _json(line, at)) for at, line in enumerate(lines, 1) if line.strip())
+    records = enumerate(_json("".join(lines), 1), 1) if whole else by_line
     keys: dict[str, None] = {}  # a record may leave out its nulls
     while batch := dict(islice(records, batch_rows(len(keys) or 50))):
         for at, record in batch.items():

@@ -1,7 +1,7 @@
 """Rows of cells, from a text file or a sheet, to batches of named columns."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -14,19 +14,15 @@ from foldwise.io.numbers import is_number
 from foldwise.io.source import Layout, ReadState, batch_rows, check_columns
 
 Row = tuple[int, list[Any]]  # a line number, and the cells that start there
-_Transpose = Callable[
-    [list[list[Any]]], Iterable[Any]
-]  # rows of one length to one array per column
-
 FIRST_ROWS = 100  # the header is looked for in these
-
 _TOTALS = frozenset({"Total", "TOTAL", "total", "Total:", "Totals", "Grand Total", "Grand total"})
 
 
-def grid_batches(
-    rows: Iterator[Row], columns: _Transpose, state: ReadState
-) -> Iterator[pd.DataFrame]:
-    """At least one batch, indexed by line. Titles above the table and notes below are left out."""
+def grid_batches(rows: Iterator[Row], columns: Any, state: ReadState) -> Iterator[pd.DataFrame]:
+    """At least one batch, indexed by line. Titles above the table and notes below are left out.
+
+    `columns` turns rows of one length into an array for each column.
+    """
     first = list(islice((row for row in rows if row[1]), FIRST_ROWS))
     if all(_is_empty(cells) for _, cells in first):
         raise UserError("It is empty.")
@@ -47,9 +43,7 @@ def grid_batches(
         yield pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False).set_axis(index)
 
 
-def _data_rows(
-    rows: Iterator[Row], width: int, header: list[Any] | None, state: ReadState
-) -> Iterator[Row]:
+def _data_rows(rows: Iterator[Row], width: int, header: Any, state: ReadState) -> Iterator[Row]:
     held: list[Row] = []  # empty rows, totals and lone remarks: no data, if the file ends with them
     for row in rows:
         line, cells = row
@@ -112,10 +106,8 @@ def _find_table(first_rows: Sequence[Sequence[Any]], state: ReadState) -> tuple[
         start, state.header = named, True
     first, below = rows[start], [row for row in rows[start + 1 :] if len(row) >= width]
     if state.header == "auto":
-        if state.training:
-            likely = state.training.header and bool(below)
-        else:
-            likely = not state.target.startswith("column_")
+        positional = state.target.startswith("column_")
+        likely = state.training.header and bool(below) if state.training else not positional
         state.header = _is_header(first, below, if_unsure=likely)
 
     used = max(_extent(row) for row in [first, *below] if row is first or len(row) == width)
@@ -176,9 +168,7 @@ def _is_header(first: list[str], below: list[list[str]], if_unsure: bool) -> boo
     if tops:  # words above numbers, and more of them than one typo explains
         words = sum(not _is_value(top) for top in tops)
         return words == len(tops) or (if_unsure and words > 0)
-    if any(_is_value(top) or top in cells for top, cells in columns):
-        return False
-    return if_unsure
+    return if_unsure and not any(_is_value(top) or top in cells for top, cells in columns)
 
 
 def _names_by_position(width: int, used: int, training: Layout | None) -> list[str]:

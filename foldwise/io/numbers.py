@@ -13,16 +13,14 @@ import pyarrow.compute as pc
 
 from foldwise.io.cells import BLANKS, GAPS, distinct, spell
 
-DecimalMark = Literal[".", ","]
-
+Mark = Literal[".", ","]
 LARGEST = float(np.finfo(np.float32).max)  # networks compute in float32
-
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿¢]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|Rs\.?)"
 _DECORATED = re.compile(
     rf"(?P<sign>[+-]?)\s*{_CURRENCY}?\s*(?P<late_sign>-?)(?P<digits>[0-9.,][0-9.,' ]*?)"
     rf"(?:[eE](?P<power>[+-]?[0-9]{{1,4}}))?\s*(?:(?P<percent>%)|{_CURRENCY})?(?P<end_sign>-?)"
 )
-_DIGITS: dict[DecimalMark, re.Pattern[str]] = {
+_DIGITS: dict[Mark, re.Pattern[str]] = {
     ".": re.compile(r"(\d+|[1-9]\d{0,2}((,\d\d)*,\d{3}|([,' ]\d{3})+))(\.\d*)?|\.\d+"),
     ",": re.compile(r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?|,\d+"),
 }
@@ -39,9 +37,9 @@ class ParsedNumbers:
     by_point: np.ndarray  # [rows], NaN for missing or unreadable; 1,234 is 1234 here
     by_comma: np.ndarray  # the same, but 1,234 is 1.234
     unreadable: np.ndarray  # [rows] of bool
-    mark: DecimalMark | None = None  # the decimal mark that the column's own values prove
+    mark: Mark | None = None  # the decimal mark that the column's own values prove
 
-    def values(self, fallback: DecimalMark) -> np.ndarray:
+    def values(self, fallback: Mark) -> np.ndarray:
         """int64 if all are whole, else float64. What float32 cannot hold, such as inf, is NaN."""
         values = self.by_point if (self.mark or fallback) == "." else self.by_comma
         if values.dtype.kind != "f":
@@ -77,7 +75,7 @@ def is_number(cell: object) -> bool:
     return bool(_PLAIN.fullmatch(text) or _values_by_mark(text))
 
 
-def _certain(values: np.ndarray, mark: DecimalMark | None = None) -> ParsedNumbers:
+def _certain(values: np.ndarray, mark: Mark | None = None) -> ParsedNumbers:
     return ParsedNumbers(values, values, np.zeros(len(values), dtype=bool), mark)
 
 
@@ -113,7 +111,7 @@ def _read_regular(texts: pa.Array) -> ParsedNumbers:
     return _certain(_by_mark(texts, mark), mark)
 
 
-def _by_mark(texts: pa.Array, mark: DecimalMark) -> np.ndarray:
+def _by_mark(texts: pa.Array, mark: Mark) -> np.ndarray:
     thousands = "," if mark == "." else "."
     grouped = pc.filter(texts, pc.match_substring(texts, thousands))
     if len(grouped):
@@ -126,7 +124,7 @@ def _by_mark(texts: pa.Array, mark: DecimalMark) -> np.ndarray:
 
 def _read_spelled(codes: np.ndarray, texts: list[str]) -> ParsedNumbers:
     by_point, by_comma, unreadable = [], [], []
-    proven: set[DecimalMark] = set()
+    proven: set[Mark] = set()
     for text in texts:
         by_mark = _values_by_mark(text)
         only = next(iter(by_mark.values()), np.nan)
@@ -140,7 +138,7 @@ def _read_spelled(codes: np.ndarray, texts: list[str]) -> ParsedNumbers:
     return ParsedNumbers(point, comma, np.array(unreadable, dtype=bool)[codes], mark)
 
 
-def _values_by_mark(text: str) -> dict[DecimalMark, float]:
+def _values_by_mark(text: str) -> dict[Mark, float]:
     """The text's value under each decimal mark that gives it one."""
     if text.isascii() and text.isdigit() and len(text) < 19:
         return dict.fromkeys(_DIGITS, int(text))

@@ -18,15 +18,10 @@ from foldwise.errors import UserError, did_you_mean, quoted
 
 # Each limit lies above real use, and is checked before the work.
 FILE_BYTES = 8 * 2**30
-
 UNPACKED_BYTES = 16 * 2**30
-
 CELL_BYTES = 16 * 2**20
-
 MOST_TABLE_COLUMNS = 20_000
-
 BLOCK = 2**24
-
 _CODECS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -80,15 +75,9 @@ def naming(file: object) -> Iterator[None]:
 def unpacked(source: Path | BinaryIO) -> Iterator[IO[bytes]]:
     """The content as a seekable file. Streams and compressed files go through a temporary one."""
     with ExitStack() as stack:
-        file: IO[bytes]
-        if isinstance(source, Path):
-            _check_exists(source)
-        if isinstance(source, Path) and source.is_file():
-            check_file(source.stat().st_size)
-            file = stack.enter_context(source.open("rb"))
-        else:
-            stream = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
-            file = stack.enter_context(_copy(stream))
+        file = stack.enter_context(_opened(source)) if isinstance(source, Path) else source
+        if not isinstance(source, Path) or not source.is_file():
+            file = stack.enter_context(_copy(file))
         try:
             if content := _content(file):
                 packed, size = file, size_of(file)
@@ -97,6 +86,16 @@ def unpacked(source: Path | BinaryIO) -> Iterator[IO[bytes]]:
             yield file
         except _DAMAGE as error:
             raise UserError(f"It is damaged or cut short ({error}). Fetch it again.") from error
+
+
+def _opened(path: Path) -> IO[bytes]:
+    if path.is_dir():
+        raise UserError("It is a folder. Name a file in it.")
+    if not path.exists():
+        hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*")))
+        raise UserError(f"There is no such file.{hint}")
+    _check_bytes("The file holds", path.stat().st_size, FILE_BYTES)
+    return path.open("rb")
 
 
 def size_of(file: IO[bytes]) -> int:
@@ -158,20 +157,14 @@ def _copy(stream: IO[bytes], share_read: Callable[[], float] = lambda: 1) -> Ite
         yield copy
 
 
-def _check_exists(path: Path) -> None:
-    if path.is_dir():
-        raise UserError("It is a folder. Name a file in it.")
-    if not path.exists():
-        hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*")))
-        raise UserError(f"There is no such file.{hint}")
-
-
-def check_file(size: float) -> None:
-    _check_bytes("The file holds", size, FILE_BYTES)
-
-
 def check_unpacked(size: float) -> None:
     _check_bytes("The file unpacks to about", size, UNPACKED_BYTES)
+
+
+def _check_bytes(subject: str, size: float, limit: int) -> None:
+    if size > limit:
+        sizes = f"{size / 2**30:,.1f} GiB, and the limit is {limit / 2**30:g} GiB"
+        raise UserError(f"{subject} {sizes}. Use a part of its rows.")
 
 
 def check_columns(count: int) -> None:
@@ -179,12 +172,4 @@ def check_columns(count: int) -> None:
         raise UserError(
             f"The table has {count:,} columns, and the limit is {MOST_TABLE_COLUMNS:,}. "
             "Save it with fewer columns, and one row per example."
-        )
-
-
-def _check_bytes(subject: str, size: float, limit: int) -> None:
-    if size > limit:
-        raise UserError(
-            f"{subject} {size / 2**30:,.1f} GiB, and the limit is {limit / 2**30:g} GiB. "
-            "Use a part of its rows."
         )

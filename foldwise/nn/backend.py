@@ -1,9 +1,5 @@
 """TensorFlow and Keras, imported quietly, and the operations of ops.py in them."""
 
-from contextlib import suppress
-
-import psutil
-
 from foldwise.environment import library_settings
 from foldwise.errors import UserError
 from foldwise.ops import Ops
@@ -17,8 +13,6 @@ if keras.backend.backend() != "tensorflow":
         f"Keras is running on {keras.backend.backend()}, and foldwise trains on TensorFlow. "
         "Set KERAS_BACKEND=tensorflow, and start Python again."
     )
-
-WORTH_SHARING = 2e8  # multiply-adds in a step; threads slow a smaller one down
 
 
 def _straight_through(x: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
@@ -51,13 +45,3 @@ TENSORFLOW = Ops(
 def setting(value: float) -> tf.Variable | None:
     """None for 0. As a constant, each new value would mean compiling the loop again."""
     return tf.Variable(value, dtype=tf.float32, trainable=False) if value else None
-
-
-def share_cores(networks: int, work: float) -> None:
-    """Networks train side by side, which scales better than splitting each small product."""
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    with suppress(RuntimeError):  # only a process's first training can choose
-        threads = max(1, cores // networks) if work > WORTH_SHARING else 1
-        tf.config.threading.set_intra_op_parallelism_threads(threads)
-        tf.config.threading.set_inter_op_parallelism_threads(max(cores, networks))

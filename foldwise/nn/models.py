@@ -10,21 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.environment import library_settings
+from foldwise.environment import optional
 from foldwise.errors import UserError
 from foldwise.features.encoder import Inputs
 from foldwise.nn.backend import TENSORFLOW, keras, setting, tf
-from foldwise.nn.network import KerasConfig, ModelConfig, Network, Weights
-
-INITIALIZERS: dict[str, Callable[..., Any]] = {
-    "glorot_uniform": keras.initializers.GlorotUniform,
-    "he_normal": keras.initializers.HeNormal,
-    "lecun_normal": keras.initializers.LecunNormal,
-    "random_uniform": keras.initializers.RandomUniform,
-    "truncated_normal": lambda seed: keras.initializers.TruncatedNormal(stddev=1.0, seed=seed),
-    "zeros": lambda seed: keras.initializers.Zeros(),
-}
-
+from foldwise.nn.network import KerasConfig, ModelConfig, Network
 
 LEAST_PROBABILITY = 1e-7  # as in Keras's own losses
 _SEEDING = threading.Lock()
@@ -36,9 +26,7 @@ class BuiltIn(keras.Model):
     def __init__(self, config: ModelConfig, seed: int) -> None:
         super().__init__(name=config.name, autocast=False)
         self.network, self.prior = Network(config), config.prior
-        initial = self.network.initial_weights(
-            seed, lambda name, seed, shape: INITIALIZERS[name](seed=seed)(shape)
-        )
+        initial = self.network.initial_weights(seed, _draw)
         self.named = {k: keras.Variable(v, name=k.rpartition("/")[2]) for k, v in initial.items()}
         self._dropout = setting(config.dropout)
         self._input_dropout = setting(config.input_dropout)
@@ -79,7 +67,7 @@ class UserModel(keras.Model):
                 "Take the activation off its last layer."
             )
         self.named = {
-            f"layer_{number}/{member}/{weight.name}": weight
+            f"array_{number + 1}/{member}": weight
             for member, model in enumerate(self.members)
             for number, weight in enumerate(model.weights)
         }
@@ -107,9 +95,7 @@ class UserModel(keras.Model):
         return [kernel for own in kernels for kernel in own[:-1] if len(kernel.shape) == 2]
 
 
-def keras_model(
-    config: ModelConfig | KerasConfig, seed: int = 0, weights: Weights | None = None
-) -> BuiltIn | UserModel:
+def keras_model(config: ModelConfig | KerasConfig, seed: int = 0, weights: Any = None) -> Any:
     model = BuiltIn(config, seed) if isinstance(config, ModelConfig) else UserModel(config, seed)
     for name, values in (weights or {}).items():
         model.named[name].assign(values)
@@ -132,14 +118,7 @@ class KerasEnsemble(keras.Model):
 
 def write_graph(ensemble: KerasEnsemble, sample: Inputs, path: Path) -> np.ndarray:
     """Write the ensemble as ONNX. Returns what that graph predicts for `sample`."""
-    try:
-        with library_settings():
-            import onnxruntime
-            import tf2onnx
-    except ImportError:
-        raise UserError(
-            'ONNX needs an optional extra. In the foldwise checkout: pip install ".[onnx]"'
-        ) from None
+    onnxruntime, tf2onnx = optional("onnxruntime", "onnx"), optional("tf2onnx", "onnx")
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
     feed = {name: part for name, part in sample._asdict().items() if part.size}
     specs = [tf.TensorSpec([None, part.shape[1]], part.dtype, name) for name, part in feed.items()]
@@ -175,6 +154,12 @@ def _seeded(seed: int) -> Iterator[None]:
             yield
         finally:
             random.setstate(state)
+
+
+def _draw(initializer: str, seed: int, shape: tuple[int, int]) -> tf.Tensor:
+    settings = {"zeros": {}, "truncated_normal": {"stddev": 1.0, "seed": seed}}
+    named = {"class_name": initializer, "config": settings.get(initializer, {"seed": seed})}
+    return keras.initializers.get(named)(shape)
 
 
 def _build(config: KerasConfig) -> keras.Model:

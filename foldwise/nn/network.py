@@ -1,4 +1,4 @@
-"""The built-in networks: their settings, their weights, and the one statement of their forward pass.
+"""The built-in networks: their settings, their weights, and their one forward pass.
 
 Members share no weights but lie side by side. Every tensor is [members, rows, features], so one
 batched product serves all the folds. What all members have in common has 1 in place of `members`.
@@ -13,10 +13,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from foldwise.custom import UserFunction
-from foldwise.features.encoder import Encoded, Inputs
+from foldwise.features.encoder import Inputs
 from foldwise.ops import NUMPY, Ops, Tensor
 from foldwise.params import Activation, Initializer, NetworkKind, Optimizer, Schedule
-from foldwise.split import Member
 from foldwise.storage import Frozen
 
 # Each number becomes many features. Damping them leaves room for the other inputs.
@@ -26,10 +25,9 @@ FREQUENCY_SPREAD = 0.3
 EMBEDDING_WIDTH = 4
 GATE_SPEED = 6.0  # each input's scale learns this much faster than the weights
 OUTPUT_GAIN = 0.1  # a small last layer leaves the first predictions to the prior
-# For each convolution: the window, in cells of 2 x 2 pixels, and the channels. The last is repeated.
+# Each convolution's window, in cells of 2 x 2 pixels, and its channels. The last is repeated.
 BLOCKS = ((3, 16), (2, 32))
 SMALLEST_SIDE = 8
-
 Weights = dict[str, Tensor]  # by name, such as `hidden_1/kernel`
 # Told after each epoch: the network, the share of its work done, and its best loss so far.
 Observer = Callable[[str, float, float], None]
@@ -104,9 +102,6 @@ class Plan:
     model: ModelConfig | KerasConfig
     train: TrainConfig
 
-    def members(self, encoded: Encoded) -> list[Member]:
-        return encoded.members[: self.model.members]
-
     @property
     def kernels(self) -> list[tuple[int, int]]:
         """Their shapes, for one member. Those of a user's model are not known yet."""
@@ -175,14 +170,8 @@ class Network:
             weights[f"{name}/bias"] = drawn(config.bias_initializer, (1, size[1]))
         return {name: values.astype(np.float32) for name, values in weights.items()}
 
-    def forward(
-        self,
-        ops: Ops,
-        weights: Weights,
-        inputs: Inputs,
-        dropout: Callable[[Tensor, int], Tensor] = lambda x, layer: x,
-    ) -> Tensor:
-        """Outputs [members, rows, width]. Only training gives `dropout`."""
+    def forward(self, ops: Ops, weights: Weights, inputs: Inputs, drop: Any = None) -> Tensor:
+        """Outputs [members, rows, width]. In training, `drop(x, layer)` applies dropout."""
         x = self._features(ops, weights, inputs)
         for layer, name in enumerate(self.stack):
             kernel = weights[f"{name}/kernel"]
@@ -190,7 +179,7 @@ class Network:
                 x = getattr(ops, self.config.activations[layer - 1])(x)
             elif "gates" in weights:
                 kernel = kernel * (1 + GATE_SPEED * weights["gates"])
-            x = ops.matmul(dropout(x, layer), kernel) + weights[f"{name}/bias"]
+            x = ops.matmul(drop(x, layer) if drop else x, kernel) + weights[f"{name}/bias"]
         return x + np.array(self.config.prior, np.float32)
 
     def _features(self, ops: Ops, weights: Weights, inputs: Inputs) -> Tensor:
@@ -213,12 +202,10 @@ class Network:
         """Which number each bin is of, as a matrix; and each bin's start, slope and centre."""
         edges = [np.array(own, np.float32) for own in self.config.bins]
         owners = np.repeat(np.arange(len(edges)), [len(own) - 1 for own in edges])
-        return (
-            (np.arange(len(edges))[:, None] == owners).astype(np.float32),
-            np.concatenate([own[:-1] for own in edges]),
-            1 / np.concatenate([np.diff(own) for own in edges]),
-            np.array(self.config.bin_centres, np.float32),
-        )
+        spread = (np.arange(len(edges))[:, None] == owners).astype(np.float32)
+        starts = np.concatenate([own[:-1] for own in edges])
+        slopes = 1 / np.concatenate([np.diff(own) for own in edges])
+        return spread, starts, slopes, np.array(self.config.bin_centres, np.float32)
 
     def _piecewise_linear(self, ops: Ops, x: Tensor) -> Tensor:
         """A dense layer over these learns a free curve for each number, as trees do."""

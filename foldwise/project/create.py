@@ -1,7 +1,7 @@
 """Make a project from the same files that the repository runs on, and point it at data."""
 
-import filecmp
 import hashlib
+import re
 import shutil
 import tempfile
 from contextlib import chdir, suppress
@@ -13,29 +13,17 @@ from foldwise import paths
 from foldwise.environment import PACKAGE, dvc, git
 from foldwise.errors import UserError
 from foldwise.params import Params, Section, edit_params, flatten, read_yaml
-from foldwise.project.release import TEMPLATE, copy_from_template, write_files
-from foldwise.storage import replacing
+from foldwise.project.release import TEMPLATE, write_files
+from foldwise.storage import copy_file
 
 EXAMPLE_FOLDER = PACKAGE / "examples"
 DOWNLOAD_TIMEOUT = 20
 
 # These speak of one table's columns or labels, so they cannot outlast it.
-ABOUT_THE_TABLE = (
-    "data.",
-    "validate.",
-    "split.group",
-    "split.time",
-    "encode.label",
-    "decision.positive",
-    "decision.threshold",
-    "evaluate.slices",
+ABOUT_THE_TABLE = re.compile(
+    r"(data|validate)\..*|.*\.(group|time|label|positive|threshold|slices)"
 )
-
-DVC_CONFIG = """[core]
-    analytics = false
-    check_update = false
-    autostage = true
-"""
+DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n    autostage = true\n"
 
 
 class Download(Section):
@@ -72,17 +60,6 @@ class Example(Section):
         recipe = read_yaml(EXAMPLE_FOLDER / "tutorial.yaml") | self.tutorial
         return self.params | recipe if tutorial else self.params
 
-    def source(self, tutorial: bool) -> Download | None:
-        return (tutorial and self.tutorial_download) or self.download
-
-
-def _example_at(data_path: str) -> Example | None:
-    """The example whose data is kept at `data_path`, if any."""
-    name = Path(data_path).stem
-    if name == "tutorial" or not (EXAMPLE_FOLDER / f"{name}.yaml").exists():
-        return None
-    return Example.named(name)
-
 
 @dataclass(frozen=True)
 class Choice:
@@ -96,9 +73,7 @@ class Choice:
 
     def __post_init__(self) -> None:
         if self.example and (self.target or self.test):
-            raise UserError(
-                "An example has its own target and test rows. Drop --target and --test."
-            )
+            raise UserError("An example has its own --target and --test. Leave them out.")
         if not self.example and not (self.data and self.target):
             raise UserError("Give --data FILE and --target COLUMN, or --example NAME.")
         if self.tutorial and not self.example:
@@ -112,15 +87,17 @@ def use_data(choice: Choice) -> dict[str, tuple[Any, Any]]:
     """Bring the data in and edit params.yaml. Returns each changed key's old and new value."""
     defaults = Params().flat()
     before = defaults | flatten(read_yaml(paths.PARAMS))
-    settings = _bring_example(choice) if choice.example else _bring_own(choice)
+    settings = _bring_example(choice.example, choice) if choice.example else _bring_own(choice)
 
     stale = set()
     leaving = choice.example or settings["data.path"] != before["data.path"]
-    if leaving and (example := _example_at(before["data.path"])):
+    former = Path(before["data.path"]).stem
+    if leaving and former != "tutorial" and (EXAMPLE_FOLDER / f"{former}.yaml").exists():
+        example = Example.named(former)
         recipe = [*example.settings(False).items(), *example.settings(True).items()]
         stale |= {key for key, value in recipe if before[key] == value}
     if choice.example or settings["data.target"] != before["data.target"]:
-        stale |= {key for key in defaults if key.startswith(ABOUT_THE_TABLE)}
+        stale |= {key for key in defaults if ABOUT_THE_TABLE.fullmatch(key)}
     after = {key: defaults[key] for key in defaults if key in stale} | settings
     edit_params(after)
     return {key: (before[key], value) for key, value in after.items() if before[key] != value}
@@ -128,69 +105,54 @@ def use_data(choice: Choice) -> dict[str, tuple[Any, Any]]:
 
 def _bring_own(choice: Choice) -> dict[str, Any]:
     assert choice.data
-    data, test = paths.RAW / choice.data.name, None
-    _bring(choice.data, data)
+    data, test = _bring(choice.data, paths.RAW / choice.data.name), None
     if choice.test:
-        test = paths.RAW / (
-            f"test_{data.name}" if choice.test.name == data.name else choice.test.name
-        )
-        _bring(choice.test, test)
-    return {
-        "data.path": data.as_posix(),
-        "data.target": choice.target,
-        "data.test": test and test.as_posix(),
-    }
+        name = "test_" * (choice.test.name == choice.data.name) + choice.test.name
+        test = _bring(choice.test, paths.RAW / name)
+    return {"data.path": data, "data.target": choice.target, "data.test": test}
 
 
-def _bring_example(choice: Choice) -> dict[str, Any]:
-    assert choice.example
-    example = Example.named(choice.example)
-    destination, download = Path(example.params["data.path"]), example.source(choice.tutorial)
+def _bring_example(name: str, choice: Choice) -> dict[str, Any]:
+    example = Example.named(name)
+    destination = Path(example.params["data.path"])
+    download = (choice.tutorial and example.tutorial_download) or example.download
     if choice.data or not download:
         _bring(choice.data or TEMPLATE / destination, destination)
-    elif not destination.exists() or _digest(destination, "sha256") != download.sha256:
+    elif _digest(destination, "sha256") != download.sha256:
         with tempfile.TemporaryDirectory() as folder:
             download.save(Path(folder, destination.name))
             _bring(Path(folder, destination.name), destination)
     return example.settings(choice.tutorial)
 
 
-def _bring(source: Path, destination: Path) -> None:
+def _bring(source: Path, destination: Path) -> str:
     """Copy a file in and version it. Only a file that git or DVC holds is ever replaced."""
-    literal = f":(literal){destination}"
-    in_git = git("ls-files", "--", literal)
-    if not destination.exists() or not filecmp.cmp(source, destination, shallow=False):
-        saved = not git("status", "--porcelain", "--", literal) if in_git else _in_dvc(destination)
-        if destination.exists() and not saved:
+    literal, pointer = f":(literal){destination}", Path(f"{destination}.dvc")
+    in_git, held = git("ls-files", "--", literal), _digest(destination, "md5")
+    if held != _digest(source, "md5"):
+        in_dvc = pointer.exists() and read_yaml(pointer)["outs"][0]["md5"] == held
+        if held and (git("status", "--porcelain", "--", literal) if in_git else not in_dvc):
             raise UserError(
                 f"{destination} holds other data, of which there is no saved version. "
                 f"Rename one of the two files, or save it first: dvc add {destination}"
             )
-        with replacing(destination) as scratch:
-            shutil.copyfile(source, scratch)
+        copy_file(source, destination)
     if not in_git:
         dvc("add", "--", str(destination))
+    return destination.as_posix()
 
 
-def _in_dvc(path: Path) -> bool:
-    pointer = path.with_name(f"{path.name}.dvc")
-    if not (pointer.exists() and path.exists()):
-        return False
-    return read_yaml(pointer)["outs"][0]["md5"] == _digest(path, "md5")
-
-
-def _digest(path: Path, algorithm: str) -> str:
-    with path.open("rb") as file:
+def _digest(path: Path, algorithm: str) -> str | None:
+    with suppress(FileNotFoundError), path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
+    return None
 
 
 def create_project(folder: Path, choice: Choice) -> None:
     """The paths in `choice` must be absolute. If anything fails, `folder` is left as it was."""
     existed = folder.exists()
-    paths.require_empty(
-        folder, "Name a new one, or, to give a project other data, run foldwise use in it."
-    )
-    folder.mkdir(parents=True, exist_ok=True)
+    remedy = "Name a new one, or, to give a project other data, run foldwise use in it."
+    paths.require_empty(folder, remedy).mkdir(parents=True, exist_ok=True)
     try:
         with chdir(folder):
             _fill(choice)
@@ -207,19 +169,14 @@ def _fill(choice: Choice) -> None:
     dvc("init")
     Path(".dvc/config").write_text(DVC_CONFIG)
     for name in ("data/raw/pima.csv", "params.yaml"):
-        copy_from_template(Path(name))
+        copy_file(TEMPLATE / name, Path(name))
     write_files()
     edit_params(Params().flat(), paths.PARAMS)  # a checkout's own file may have been edited
     git("add", "--all")
     use_data(choice)
     git("add", "--all")
-    _commit()
-
-
-def _commit() -> None:
-    """`dvc exp run` needs a commit, also where git does not know the user yet."""
-    commit = ("commit", "--message", "Start a foldwise project")
-    with suppress(UserError):
+    commit = ("commit", "--message", "Start a foldwise project")  # `dvc exp run` needs one
+    try:
         git(*commit)
-        return
-    git("-c", "user.name=foldwise", "-c", "user.email=foldwise@localhost", *commit)
+    except UserError:  # git does not know the user yet
+        git("-c", "user.name=foldwise", "-c", "user.email=foldwise@localhost", *commit)

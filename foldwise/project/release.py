@@ -4,11 +4,11 @@ import json
 import re
 import shutil
 from contextlib import suppress
+from functools import partial
 from importlib import metadata
 from itertools import count
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
 from packaging.version import Version
 
@@ -17,7 +17,7 @@ from foldwise import paths
 from foldwise.environment import NUMERICAL_STACK, PACKAGE, digest_of_files, git, installed
 from foldwise.errors import UserError
 from foldwise.params import read_yaml
-from foldwise.storage import replacing, write_text
+from foldwise.storage import copy_file, write_text
 
 HEADING = "# Set up with: pip install -r requirements.txt. `foldwise upgrade` rewrites the pins."
 RELEASE = re.compile(r"^foldwise\b.*# (\S+), code (\w+)", re.MULTILINE)
@@ -29,20 +29,18 @@ SEEDS = (  # a project starts with these, and they are then its user's
     *("data/raw/README.md", "expectations/README.md", "features/README.md", "networks/README.md"),
     "mlruns/.gitkeep",
 )
-IGNORE_LISTS = (".dvcignore", ".gitignore")
+PIPELINE = [Path("dvc.yaml"), *sorted(paths.STAGES / p.name for p in TEMPLATE.glob("stages/*.py"))]
 LIBRARY_COPY = Path("foldwise")  # release 0.1.0 put one into each project
-SET_ASIDE = Path("set_aside")
 # The digests of that copy, of dvc.yaml and of the stages, as that release wrote them.
 WRITTEN_BY_0_1_0 = (
     *("2d74981d8b74", "efea2cfcc7ad", "3a40b8681f5c", "1702f0eb6c5e", "dd45a101384a"),
     *("00420ffbe104", "4010c8b6e90a", "79d2aeb1c957", "60ff355b101c", "fa891ae15508"),
 )
-VARIABLES = """# For dvc.yaml: every stage depends on these. `foldwise upgrade` writes this file.
-code: {pins}
-stack: {pins}
+VARIABLES = f"""# For dvc.yaml: every stage depends on these. `foldwise upgrade` writes this file.
+code: {paths.PINS}
+stack: {paths.PINS}
 # The digests of dvc.yaml and the stages as foldwise wrote them, by which it knows your edits.
-written: {written}
-"""
+written: """
 
 
 def installed_versions() -> dict[str, str | None]:
@@ -51,9 +49,9 @@ def installed_versions() -> dict[str, str | None]:
     return {"foldwise": own, **{name: installed(name) for name in NUMERICAL_STACK}}
 
 
-def read_pins(project: Path = Path()) -> dict[str, str]:
+def read_pins() -> dict[str, str]:
     """Keyed as installed_versions is. None of them, unless foldwise itself is pinned."""
-    text = _requirements(project)
+    text = _text(paths.PINS)
     if not (release := RELEASE.search(text)):
         return {}
     versions = {name: version for name, _, version in map(_parts, text.splitlines())}
@@ -61,18 +59,13 @@ def read_pins(project: Path = Path()) -> dict[str, str]:
     return {"foldwise": f"{release[1]}, code {release[2]}", **stack}
 
 
-def pinned_release() -> str:
-    return read_pins().get("foldwise", "").partition(",")[0]
-
-
-def require_pins(project: Path = Path()) -> None:
+def require_pins() -> None:
     """Refuse to work on other versions than the project's."""
-    variables = project / paths.VARIABLES
-    if not variables.exists():
+    if not paths.VARIABLES.exists():
         raise UserError("This project is from an earlier release. Run: foldwise upgrade")
-    if read_yaml(variables)["code"] != paths.PINS.name:
+    if read_yaml(paths.VARIABLES)["code"] != paths.PINS.name:
         return  # foldwise's own repository, where DVC watches the library itself
-    pins = read_pins(project)
+    pins = read_pins()
     differences = [
         f"{name} is {version or 'not installed'}, but the project has {pins.get(name, 'no pin')}"
         for name, version in installed_versions().items()
@@ -85,10 +78,10 @@ def require_pins(project: Path = Path()) -> None:
         )
 
 
-def pinned_requirements() -> str:
+def _pinned_requirements() -> str:
     """The text of requirements.txt for what is installed. The user's other lines stay."""
     versions, pins = installed_versions(), read_pins()
-    lines = [line for line in _requirements(Path()).splitlines() if line != HEADING]
+    lines = [line for line in _text(paths.PINS).splitlines() if line != HEADING]
     own = {_parts(line)[0].removesuffix("-cpu"): line for line in lines}
     others = [line for line in lines if _parts(line)[0].removesuffix("-cpu") not in versions]
     pinned = []
@@ -103,18 +96,11 @@ def pinned_requirements() -> str:
     return "\n".join([HEADING, *pinned, *others, ""])
 
 
-def source_note() -> list[str]:
+def source_note(project: Path) -> list[str]:
     """A line if a colleague may be unable to follow the pin."""
-    if not re.search(r"(?m)^foldwise.* @ (git\+)?file:", _requirements(Path())):
-        return []
-    return [
-        f"{paths.PINS} takes foldwise from this machine. To share the project, name its git URL."
-    ]
-
-
-def _requirements(project: Path) -> str:
-    path = project / paths.PINS
-    return path.read_text("utf-8-sig") if path.exists() else ""
+    local = re.search(r"(?m)^foldwise.* @ (git\+)?file:", _text(project / paths.PINS))
+    note = f"{paths.PINS} takes foldwise from this machine. To share the project, give a git URL."
+    return [note] if local else []
 
 
 def _parts(line: str) -> tuple[str, str, str]:
@@ -132,31 +118,26 @@ def _source() -> str:
     url, vcs = origin["url"], origin.get("vcs_info")
     if isinstance(vcs, dict):
         return f" @ {vcs['vcs']}+{url}@{vcs['commit_id']}"
-    clone = Path(url2pathname(urlsplit(url).path))
-    if (clone / ".git").exists() and digest_of_files(clone / "foldwise") == digest_of_files(
-        PACKAGE
-    ):
-        with suppress(UserError):
+    clone = Path(unquote(urlsplit(url).path))
+    if digest_of_files(clone / "foldwise") == digest_of_files(PACKAGE):
+        with suppress(UserError):  # it is no clone
             url = _commit_of(clone) or url
     return f" @ {url}"
 
 
 def _commit_of(clone: Path) -> str | None:
     """The address of a clone's commit, at its remote if it is there. None if it has been edited."""
-
-    def ask(*arguments: str) -> str:
-        return git("-C", str(clone), *arguments).strip()
-
+    ask = partial(git, "-C", str(clone), "--git-dir=.git")
     if ask("status", "--porcelain", "--", "foldwise", "pyproject.toml"):
         return None
     url = str(clone)
     if ask("branch", "--remotes", "--contains", "HEAD", "--list", "origin/*"):
-        url = ask("remote", "get-url", "origin")
+        url = ask("remote", "get-url", "origin").strip()
     if (clone / url).exists():
         url = (clone / url).resolve().as_uri()
     url = re.sub(r"^([^/:]+):(?!//)", r"ssh://\1/", url)  # git's short form, which pip lacks
     url = re.sub(r"^(https?://)[^/]*@", r"\1", url)  # a token must not be committed
-    return f"git+{url}@{ask('rev-parse', 'HEAD')}"
+    return f"git+{url}@{ask('rev-parse', 'HEAD').strip()}"
 
 
 def upgrade_project() -> list[str]:
@@ -166,7 +147,8 @@ def upgrade_project() -> list[str]:
     """
     if LIBRARY_COPY.exists() and re.search('(?m)^name = "foldwise"', _text(Path("pyproject.toml"))):
         raise UserError("This is foldwise's own repository. Upgrade it with git pull.")
-    release = pinned_release() or "0.1.0"
+    before = read_pins()
+    release = before.get("foldwise", "0.1.0").partition(",")[0]
     if Version(release) > Version(foldwise.__version__):
         raise UserError(
             f"This project is on foldwise {release}, which is newer than the installed "
@@ -174,7 +156,7 @@ def upgrade_project() -> list[str]:
         )
     known = read_yaml(paths.VARIABLES)["written"] if paths.VARIABLES.exists() else WRITTEN_BY_0_1_0
     lines, changed = [], []
-    for path in (LIBRARY_COPY, *_pipeline_files()):
+    for path in (LIBRARY_COPY, *PIPELINE):
         new = None if path == LIBRARY_COPY else digest_of_files(TEMPLATE / path)
         if not path.exists() or new in (*known, digest_of_files(path)):
             continue  # where this release has no change to make, the user's own edits stay
@@ -182,47 +164,29 @@ def upgrade_project() -> list[str]:
         if digest_of_files(path) in known and not any(path.rglob(".*")):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         elif path.is_file() or any(path.rglob("*.py")):
-            lines.append(f"You had edited {path}. It is now {_set_aside(path, release)}.")
+            places = (Path("set_aside", release + f"-{n}" * (n > 1), path) for n in count(1))
+            place = next(place for place in places if not place.exists())
+            place.parent.mkdir(parents=True, exist_ok=True)
+            lines.append(f"You had edited {path}. It is now {path.rename(place)}.")
     if LIBRARY_COPY in changed:
         lines.append("The project now uses the installed library, and holds no copy of it.")
-    before = read_pins()
     changed += write_files()
-    lines += [
-        f"{k}: {before.get(k, 'not pinned')} -> {v}"
-        for k, v in read_pins().items()
-        if before.get(k) != v
-    ]
+    moved = ((name, before.get(name, "not pinned"), new) for name, new in read_pins().items())
+    lines += [f"{name}: {old} -> {new}" for name, old, new in moved if old != new]
     for path in changed:
         with suppress(UserError):  # it may never have been in git, or there may be no git
             git("add", "--all", "--", str(path))
     return lines or ["The pipeline's files are up to date."] * bool(changed)
 
 
-def _pipeline_files() -> list[Path]:
-    scripts = sorted((TEMPLATE / paths.STAGES).glob("*.py"))
-    return [Path("dvc.yaml"), *(script.relative_to(TEMPLATE) for script in scripts)]
-
-
-def _set_aside(path: Path, release: str) -> Path:
-    folders = (SET_ASIDE / (release + f"-{n}" * (n > 1)) for n in count(1))
-    place = next(folder / path for folder in folders if not (folder / path).exists())
-    place.parent.mkdir(parents=True, exist_ok=True)
-    return path.rename(place)
-
-
 def write_files() -> list[Path]:
     """Add what the project lacks, and pin it to what is installed. Returns the files changed."""
-    changed = [
-        copy_from_template(path)
-        for path in (*map(Path, SEEDS), *_pipeline_files())
-        if not path.exists()
-    ]
-    written = json.dumps([digest_of_files(TEMPLATE / path) for path in _pipeline_files()])
-    texts = {
-        paths.PINS: pinned_requirements(),
-        paths.VARIABLES: VARIABLES.format(pins=paths.PINS, written=written),
-    }
-    for name in IGNORE_LISTS:
+    changed = [path for path in (*map(Path, SEEDS), *PIPELINE) if not path.exists()]
+    for path in changed:
+        copy_file(TEMPLATE / path, path)
+    written = json.dumps([digest_of_files(TEMPLATE / path) for path in PIPELINE])
+    texts = {paths.PINS: _pinned_requirements(), paths.VARIABLES: f"{VARIABLES}{written}\n"}
+    for name in (".dvcignore", ".gitignore"):
         own = _text(Path(name)).splitlines()
         new = [line for line in _text(TEMPLATE / name).splitlines() if line not in own]
         texts[Path(name)] = "\n".join([*own, *new, ""])
@@ -234,10 +198,4 @@ def write_files() -> list[Path]:
 
 
 def _text(path: Path) -> str:
-    return path.read_text("utf-8") if path.exists() else ""
-
-
-def copy_from_template(path: Path) -> Path:
-    with replacing(path) as scratch:
-        shutil.copyfile(TEMPLATE / path, scratch)
-    return path
+    return path.read_text("utf-8-sig") if path.exists() else ""

@@ -20,11 +20,11 @@ from matplotlib.ticker import MaxNLocator
 
 from foldwise.display import cell, figure, span
 from foldwise.errors import counted
+from foldwise.params import as_yaml
 from foldwise.rows import Scored
 from foldwise.storage import replacing
 
 TEMPLATES = Path(__file__).with_name("templates")
-
 ACCENT = "#2563ab"
 SECOND = "#d9730d"
 GUIDE = "#8a94a3"
@@ -54,15 +54,10 @@ LONGEST_LABEL = 8
 
 def render(template: str, **context: object) -> str:
     """Pages extend base.html, which holds the style."""
-    environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    helpers = {"cell": cell, "counted": counted, "figure": figure, "span": span}
-    return environment.get_template(template).render(**helpers, **context)
+    options: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
+    jinja = Environment(loader=FileSystemLoader(TEMPLATES), undefined=StrictUndefined, **options)
+    jinja.globals |= {f.__name__: f for f in (as_yaml, cell, counted, figure, picture, span)}
+    return jinja.get_template(template).render(palette=PALETTE, **context)
 
 
 @dataclass
@@ -78,7 +73,7 @@ class Chart:
     def drawing(self, x: str, y: str, height: float = 2.8) -> Iterator[Axes]:
         """Draw on the axes, which are labelled `x` and `y`. Lines with a label get a legend."""
         margins = (0.18 if y else 0.04, (0.45 if x else 0.22) / height, 0.97)
-        with _axes(PAGE, (3.5, height), *margins, xlabel=x, ylabel=y) as axes:
+        with _axes(PAGE, (3.5, height), margins, xlabel=x, ylabel=y) as axes:
             yield axes
             lines = [line for line in axes.lines if not str(line.get_label()).startswith("_")]
             self.legend = [(str(line.get_label()), str(line.get_color())) for line in lines]
@@ -89,7 +84,7 @@ class Chart:
 
 @contextmanager
 def thumbnail(title: str, path: Path, left: float, bottom: float, **labels: str) -> Iterator[Axes]:
-    with _axes(THUMBNAIL, (6, 6), left, bottom, 0.9, **labels) as axes:
+    with _axes(THUMBNAIL, (6, 6), (left, bottom, 0.9), **labels) as axes:
         axes.set_title(title, y=1, pad=12, weight="bold")
         yield axes
         with replacing(path) as scratch:
@@ -97,10 +92,9 @@ def thumbnail(title: str, path: Path, left: float, bottom: float, **labels: str)
 
 
 @contextmanager
-def _axes(
-    settings: dict, size: tuple[float, float], left: float, bottom: float, top: float, **labels: str
-) -> Iterator[Any]:
+def _axes(settings: dict, size: tuple, margins: tuple, **labels: Any) -> Iterator[Any]:
     """Margins are given, because having matplotlib find them takes as long as the drawing."""
+    left, bottom, top = margins
     with style.context(["default", settings, {"text.parse_math": False}]):  # not the user's own
         axes = Figure(figsize=size).add_axes((left, bottom, 0.96 - left, top - bottom), **labels)
         for axis in (axes.xaxis, axes.yaxis):
@@ -109,7 +103,7 @@ def _axes(
         yield axes
 
 
-def _tick(value: float, _: int) -> str:
+def _tick(value: float, _: float) -> str:
     for unit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= 10 * unit or (abs(value) >= unit > 1e3):
             return f"{value / unit:.10g}{suffix}"
@@ -130,7 +124,7 @@ def residual_sample(scored: Scored) -> tuple[np.ndarray, np.ndarray]:
     return drawn.predictions[:, 0], drawn.y - drawn.predictions[:, 0]
 
 
-def draw_points(axes: Axes, x: np.ndarray, y: np.ndarray, slope: float) -> None:
+def draw_points(axes: Any, x: np.ndarray, y: np.ndarray, slope: float) -> None:
     """With the line that they would lie on if the predictions were perfect."""
     size = axes.figure.get_figwidth()
     axes.plot(x, y, "o", color=ACCENT, alpha=0.4, markersize=size, mew=0, rasterized=True)

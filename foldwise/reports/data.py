@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from foldwise.bootstrap import ratio
-from foldwise.data.schema import Column, Dataset
-from foldwise.display import cell
+from foldwise.data.schema import Dataset
+from foldwise.display import cell, commonest
+from foldwise.ops import Tensor
 from foldwise.reports.charts import PALETTE, SECOND, Chart, picture, render
 from foldwise.validation.checks import Validation
 
@@ -16,7 +17,6 @@ MOST_CORRELATED = 16
 MOST_PICTURES = 20
 CHARTED_ROWS = 200_000  # a sample this large draws the same as the whole
 CORRELATED_ROWS = 20_000
-
 BINS = 24
 MOST_VALUES = 8
 
@@ -26,21 +26,19 @@ def data_report(dataset: Dataset, validation: Validation) -> str:
     schema, table = dataset.schema, dataset.table
     rows = _sample(len(table), CHARTED_ROWS)
     y, below = dataset.y[rows], "class mix" if schema.labels else "mean target"
-    names, classes = _shown_classes(y, schema.labels)
-    strongest = [] if schema.image else [signal.column for signal in validation.signals]
+    classes, names = np.zeros(len(y), int), list[str]()
+    if schema.labels:
+        labels = pd.Series(np.array(schema.labels)[y])
+        classes, names = commonest(labels, len(PALETTE), "{:,} other classes")
+    strongest = [] if schema.image else list(validation.strengths)
     charted = [table[name].take(rows) for name in strongest[:MOST_CHARTS]]
-    missing = {column.name: int(table[column.name].isna().sum()) for column in schema.columns}
+    own = len(table) - dataset.source.test_rows
     return render(
         "data.html",
-        source=dataset.source,
-        schema=schema,
-        rows=len(table),
+        dataset=dataset,
         validation=validation,
-        missing=missing,
-        missing_inputs=sum(missing[column.name] for column in schema.inputs),
-        values={c.name: _values(c, table[c.name]) for c in schema.columns if not schema.image},
-        strengths={signal.column: signal.strength for signal in validation.signals},
-        class_counts=_class_counts(dataset),
+        missing=table.isna().sum(),
+        counts=[pd.Series(part).value_counts() for part in (dataset.y, dataset.y[own:]) if names],
         classes=names,
         below=below,
         target=None if names else _distribution(pd.Series(y), y, classes, ""),
@@ -48,33 +46,11 @@ def data_report(dataset: Dataset, validation: Validation) -> str:
         charted_rows=len(rows),
         correlations=_correlations(dataset, strongest),
         pictures=_pictures(dataset),
-        palette=PALETTE,
     )
 
 
 def _sample(rows: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
-
-
-def _values(column: Column, values: pd.Series) -> str:
-    if values.isna().all():
-        return "none"
-    if column.kind in ("number", "date"):
-        mean = f", mean {cell(values.mean(), 4)}" if column.kind == "number" else ""
-        return f"{cell(values.min(), 4)} to {cell(values.max(), 4)}{mean}"
-    distinct = values.dropna().unique()
-    examples = ", ".join(cell(value)[:24] for value in distinct[:3])
-    return f"{len(distinct):,} distinct: {examples}" + ", …" * (len(distinct) > 3)
-
-
-def _class_counts(dataset: Dataset) -> list[tuple[str, int, int]]:
-    """Each class with its rows in all, and those of them in a given test file."""
-    labels = dataset.schema.labels
-    if not labels:
-        return []
-    tested = dataset.y[len(dataset.y) - dataset.source.test_rows :]
-    counts = (np.bincount(y, minlength=len(labels)).tolist() for y in (dataset.y, tested))
-    return list(zip(labels, *counts, strict=True))
 
 
 def _correlations(dataset: Dataset, strongest: list[str]) -> pd.DataFrame:
@@ -111,24 +87,14 @@ class Distribution(NamedTuple):
     chart: Chart | None
 
 
-def _shown_classes(y: np.ndarray, labels: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
-    """Their names, and each row's among them. Beyond the palette, rare ones share the last."""
-    if len(labels) <= len(PALETTE):
-        return list(labels), y if labels else np.zeros(len(y), int)
-    common = np.sort(np.argsort(-np.bincount(y), kind="stable")[: len(PALETTE) - 1])
-    place = np.full(len(labels), len(common))
-    place[common] = np.arange(len(common))
-    return [*(labels[n] for n in common), f"{len(labels) - len(common):,} other classes"], place[y]
-
-
-def _distribution(
-    values: pd.Series, y: np.ndarray, classes: np.ndarray, below: str
-) -> Distribution:
+def _distribution(values: pd.Series, y: Tensor, classes: Tensor, below: str) -> Distribution:
     """Of the values that are present. `below` is what a chart shows under its bars, if anything."""
     present, width = values.notna().to_numpy(), classes.max() + 1
     values = values[present]
     ordered = values.dtype.kind in "iufM" and values.nunique() > MOST_VALUES
-    bins, labels = _binned(values) if ordered else _listed(values)
+    bins, labels = (
+        _binned(values) if ordered else commonest(values, MOST_VALUES, "{:,} other values")
+    )
     size = len(labels) - ordered  # bins have one edge more
     counts = np.bincount(bins * width + classes[present], minlength=size * width).reshape(-1, width)
     means = ratio(np.bincount(bins, y[present], size), counts.sum(axis=1))
@@ -137,13 +103,11 @@ def _distribution(
 
     chart, edges, tops = Chart(str(values.name)), np.array(labels), counts.cumsum(axis=1)
     with chart.drawing("", "", height=1.7) as axes:
-        heights, shares = tops / tops.max(), np.nan_to_num(ratio(tops, tops[:, -1:]))
+        heights, mix = tops / tops.max(), 0.4 * np.nan_to_num(ratio(tops, tops[:, -1:])) - 0.65
         for c in reversed(range(width)):
             axes.stairs(heights[:, c], edges, fill=True, color=PALETTE[c])
             if below == "class mix":
-                axes.stairs(
-                    0.4 * shares[:, c] - 0.65, edges, baseline=-0.65, fill=True, color=PALETTE[c]
-                )
+                axes.stairs(mix[:, c], edges, baseline=-0.65, fill=True, color=PALETTE[c])
         if below == "mean target":
             low, high = np.nanmin(means), np.nanmax(means)
             middles, places = (edges[1:] + edges[:-1]) / 2, (means - low) / (high - low or 1)
@@ -170,19 +134,3 @@ def _binned(values: pd.Series) -> tuple[np.ndarray, list[Any]]:
         count = int((high - low) // step) + 1
     bins = np.clip((numbers - low) // step, 0, count - 1).astype(int)
     return bins, (low + step * np.arange(count + 1)).tolist()
-
-
-def _listed(values: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """One bin for each of the commonest values, and one for the rest."""
-    codes, distinct = pd.factorize(values, sort=True)
-    common = np.arange(len(distinct))
-    if values.dtype.kind not in "biufM":
-        common = np.argsort(-np.bincount(codes), kind="stable")
-    if len(distinct) > MOST_VALUES:
-        common = common[: MOST_VALUES - 1]
-    place = np.full(len(distinct), len(common))
-    place[common] = np.arange(len(common))
-    labels = [cell(distinct[n], 4) for n in common]
-    if others := len(distinct) - len(common):
-        labels.append(f"{others:,} other values")
-    return place[codes], labels

@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -27,13 +28,10 @@ class History:
     """The whole training runs of one experiment, newest first."""
 
     store: Store
+    client: MlflowClient
     name: str
     experiment_id: str
     runs: list[Run]
-
-    @property
-    def client(self) -> MlflowClient:
-        return self.store.client
 
     @classmethod
     def of(cls, store: Store, name: str | None = None) -> "History":
@@ -41,13 +39,17 @@ class History:
         catch_up(store)
         client = store.client
         experiments = {e.name: e.experiment_id for e in client.search_experiments()}
-        if name is None:
-            name = _last_trained_on(store, experiments)
+        if name is None and (store.project / paths.TRAINING).exists():
+            name = Training.read(store.project / paths.TRAINING).source.name
+        elif name is None:
+            if not (last := client.search_runs(list(experiments.values()), WHOLE, max_results=1)):
+                raise UserError("Nothing has been trained here yet. Run dvc repro.")
+            name = str(client.get_experiment(last[0].info.experiment_id).name)
         if name not in experiments:
             raise UserError(f'There is no experiment "{name}".{did_you_mean(name, experiments)}')
         end_dead_runs(client, list(experiments.values()))
         runs = client.search_runs([experiments[name]], WHOLE, max_results=50_000)
-        return cls(store, name, experiments[name], list(runs))
+        return cls(store, client, name, experiments[name], list(runs))
 
     def find(self, reference: str) -> Run:
         """By `latest`, a registry alias such as `@champion`, a name, or the start of an id."""
@@ -102,20 +104,9 @@ class History:
                 "split.folds is 1."
             )
         with tempfile.TemporaryDirectory() as folder:
-            training, cv = (
-                Path(self.client.download_artifacts(run.info.run_id, path.name, folder))
-                for path in (paths.TRAINING, paths.OUT_OF_FOLD)
-            )
-            return Training.read(training), Scored.read(cv)
-
-
-def _last_trained_on(store: Store, experiments: dict[str, str]) -> str:
-    client, latest = store.client, store.project / paths.TRAINING
-    if latest.exists():
-        return Training.read(latest).source.name
-    for run in client.search_runs(list(experiments.values()), WHOLE, max_results=1):
-        return client.get_experiment(run.info.experiment_id).name
-    raise UserError("Nothing has been trained here yet. Run dvc repro.")
+            fetch = partial(self.client.download_artifacts, run.info.run_id, dst_path=folder)
+            training, cv = fetch(paths.TRAINING.name), fetch(paths.OUT_OF_FOLD.name)
+            return Training.read(Path(training)), Scored.read(Path(cv))
 
 
 def loss_of(run: Run) -> float | None:

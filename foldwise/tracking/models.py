@@ -22,9 +22,8 @@ FOR_KERAS = ("keras", "tensorflow", "psutil")
 def log_model(client: MlflowClient, run_id: str, folder: Path) -> None:
     """By the client alone: mlflow.pyfunc.log_model would use the caller's active run."""
     run = client.get_run(run_id)
-    logged = client.create_logged_model(
-        run.info.experiment_id, "model", run_id, params=run.data.params
-    )
+    experiment, params = run.info.experiment_id, run.data.params
+    logged = client.create_logged_model(experiment, "model", run_id, params=params)
     model_id = logged.model_id
     about = models.Model(logged.artifact_location, run_id, model_uuid=model_id, model_id=model_id)
     with tempfile.TemporaryDirectory() as scratch:
@@ -57,8 +56,10 @@ def _signature(model: Model) -> models.ModelSignature:
     """
     kinds = {"f": "double", "i": "long", "b": "boolean"}
     columns = model.task.columns(model.task.predictions(np.zeros((1, model.task.width))))
-    inputs = [types.ColSpec(types.schema.AnyType(), c.name) for c in model.schema.given.inputs]
-    outputs = [types.ColSpec(kinds.get(v.dtype.kind, "string"), k) for k, v in columns.items()]
+    inputs: list = [
+        types.ColSpec(types.schema.AnyType(), c.name) for c in model.schema.given.inputs
+    ]
+    outputs: list = [types.ColSpec(kinds.get(columns[k].dtype.kind, "string"), k) for k in columns]
     return models.ModelSignature(types.Schema(inputs), types.Schema(outputs))
 
 

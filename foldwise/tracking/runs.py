@@ -4,21 +4,21 @@ import getpass
 import json
 import os
 import socket
-import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
-from mlflow import MlflowClient, entities
-from mlflow.entities import Run
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 from PIL import Image
 
 from foldwise import paths
 from foldwise.data.schema import Source
-from foldwise.ensemble.blend import Curve
+from foldwise.environment import git
+from foldwise.errors import UserError
 from foldwise.params import Params, as_yaml
 from foldwise.tracking.models import log_model
 from foldwise.tracking.store import Store
@@ -29,41 +29,34 @@ WRITTEN = "foldwise.params"  # the parameters as written, with `auto` still `aut
 DIGEST = "foldwise.data_digest"
 FINGERPRINT = "foldwise.training"  # the fingerprint that ties data/train to its run
 EVALUATED = "foldwise.evaluated"
+SEARCH = "foldwise.search"
 HOST = "foldwise.host"
 PROCESS = "foldwise.process"
 PARENT = "mlflow.parentRunId"
 NOTE = "mlflow.note.content"
-
 WHOLE = f"tags.`{FINGERPRINT}` LIKE '%'"  # a filter for the runs that hold a model
 LONGEST_NAME = 80
-
 MOST_CURVE_POINTS = 1000
 
-SEARCH = "foldwise.search"
 
 VIEW = "foldwise"
+# Without `workflowType`, the UI opens on its pages for language models.
+VIEW_ADDRESS = "/#/experiments/{}/runs?workflowType=machine_learning&viewStateShareKey=" + VIEW
+VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
 VIEW_COLUMNS = ("log_loss", "accuracy", "roc_auc", "rmse", "r2")
 
 
-def start_run(
-    store: Store,
-    source: Source,
-    written: Mapping[str, Any],
-    name: str | None = None,
-    tags: Mapping[str, str] | None = None,
-) -> str:
+def start_run(store: Store, source: Source, written: Mapping, name: str = "", **tags: str) -> str:
     """A new run in the data's experiment. Do its work inside `working_on`."""
     client, experiment = store.client, store.experiment_id(source.name)
     end_dead_runs(client, [experiment])
-    facts = {WRITTEN: json.dumps(written), DIGEST: source.digest, "mlflow.user": getpass.getuser()}
-    if commit := _git_commit(store.home):
-        facts["mlflow.source.git.commit"] = commit
+    tags |= {WRITTEN: json.dumps(written), DIGEST: source.digest, "mlflow.user": getpass.getuser()}
+    with suppress(UserError, FileNotFoundError):  # foldwise.fit needs no repository, and no git
+        tags["mlflow.source.git.commit"] = git("-C", str(store.home), "rev-parse", "HEAD").strip()
     if dvc_name := os.environ.get("DVC_EXP_NAME"):
-        facts["dvc.experiment"] = dvc_name
+        tags["dvc.experiment"] = dvc_name
     name = name or _name(client, experiment, written, source.digest)
-    return client.create_run(
-        experiment, run_name=name, tags=facts | _owner() | dict(tags or {})
-    ).info.run_id
+    return client.create_run(experiment, run_name=name, tags=tags | _owner()).info.run_id
 
 
 @contextmanager
@@ -96,22 +89,17 @@ def params_of(run: Run) -> dict[str, Any]:
     return Params().of_training() | json.loads(run.data.tags[WRITTEN])
 
 
-def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    """`learning_rate=0.01` for each parameter that differs."""
-    keys = [name.partition(".")[2] for name in after]
-    return [
-        f"{key if keys.count(key) == 1 else name}={as_yaml(value)}"
-        for key, (name, value) in zip(keys, after.items(), strict=True)
-        if before.get(name, value) != value
-    ]
-
-
 def _name(client: MlflowClient, experiment: str, written: Mapping[str, Any], digest: str) -> str:
     """How the run differs from the first of its experiment."""
     first = client.search_runs([experiment], WHOLE, max_results=1, order_by=["start_time ASC"])
     if not first:
         return "start"
-    differences = _changes(params_of(first[0]), written)
+    before, keys = params_of(first[0]), [name.partition(".")[2] for name in written]
+    differences = [
+        f"{key if keys.count(key) == 1 else name}={as_yaml(value)}"
+        for key, (name, value) in zip(keys, written.items(), strict=True)
+        if before.get(name) != value
+    ]
     if digest != first[0].data.tags[DIGEST]:
         differences.append(f"data {digest[:6]}")
     name = ", ".join(differences) or "start again"
@@ -132,19 +120,18 @@ def _alive(process: str) -> bool:
         return False
 
 
-def _git_commit(folder: Path) -> str:
-    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-    with suppress(FileNotFoundError):  # foldwise.fit needs no git
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip()
-    return ""
-
-
 def log_training(client: MlflowClient, run_id: str, folder: Path) -> None:
-    """Log what Trained wrote to `folder`. The fingerprint goes last: a run that has one is whole."""
+    """Log what Trained wrote to `folder`. The fingerprint goes last: it marks a whole run."""
     training = Training.read(folder / paths.TRAINING.name)
-    _log_values(client, run_id, training.resolved, {"cv": training.cv_metrics})
-    client.log_batch(run_id, [point for curve in training.curves for point in _points(curve)])
-    client.log_inputs(run_id, [_as_input(training.source)])
+    metrics, source = _metrics({"cv": training.cv_metrics}), training.source
+    for curve in training.curves:
+        for name, values in curve.values.items():
+            epochs = range(0, len(values), 1 + len(values) // MOST_CURVE_POINTS)
+            key = f"curves/{name}/{curve.network}"
+            metrics += [Metric(key, values[epoch], _now(), epoch + 1) for epoch in epochs]
+    client.log_batch(run_id, metrics, _params(training.resolved))
+    data = Dataset(source.name, source.digest[:32], "local", json.dumps({"uri": source.path}))
+    client.log_inputs(run_id, [DatasetInput(data, [InputTag("mlflow.data.context", "training")])])
     client.log_text(run_id, training.summary, "model_summary.txt")
     for path in (folder / paths.TRAINING.name, folder / paths.OUT_OF_FOLD.name):
         if path.exists():
@@ -154,7 +141,9 @@ def log_training(client: MlflowClient, run_id: str, folder: Path) -> None:
 
 
 def log_evaluation(client: MlflowClient, run_id: str, reports: Path) -> None:
-    _log_values(client, run_id, {}, json.loads((reports / paths.METRICS.name).read_bytes()))
+    held = client.get_run(run_id).data.metrics
+    metrics = _metrics(json.loads((reports / paths.METRICS.name).read_bytes()))
+    client.log_batch(run_id, [each for each in metrics if held.get(each.key) != each.value])
     for page in (paths.RUN_REPORT, paths.DATA_REPORT):
         client.log_artifact(run_id, str(reports / page.name))
     plots = reports / paths.PLOTS.name
@@ -163,24 +152,21 @@ def log_evaluation(client: MlflowClient, run_id: str, reports: Path) -> None:
     if EVALUATED not in run.data.tags:
         for path in images:  # these line up across runs in the UI
             client.log_image(run_id, Image.open(path), key=path.stem, step=0, synchronous=True)
-    _save_view(client, run.info.experiment_id, list(run.data.metrics), [p.stem for p in images])
+    _save_view(client, run, [p.stem for p in images])
     client.set_tag(run_id, EVALUATED, "true")
 
 
-def _log_values(
-    client: MlflowClient,
-    run_id: str,
-    params: Mapping[str, Any],
-    metrics: Mapping[str, Mapping[str, float]],
-) -> None:
-    """`metrics` is as in metrics.json. Those that the run holds already are not logged again."""
-    held = client.get_run(run_id).data.metrics
-    named = {f"{part}/{name}": v for part, values in metrics.items() for name, v in values.items()}
-    client.log_batch(
-        run_id,
-        [entities.Metric(name, v, _now(), 0) for name, v in named.items() if held.get(name) != v],
-        [entities.Param(name, as_yaml(value)) for name, value in params.items()],
-    )
+def _metrics(parts: Mapping[str, Mapping[str, float]]) -> list[Metric]:
+    """From scores as metrics.json has them."""
+    return [Metric(f"{part}/{k}", v, _now(), 0) for part in parts for k, v in parts[part].items()]
+
+
+def _params(values: Mapping[str, Any]) -> list[Param]:
+    return [Param(name, as_yaml(value)) for name, value in values.items()]
+
+
+def _now() -> int:
+    return int(time.time() * 1000)
 
 
 def run_of(store: Store, folder: Path) -> str:
@@ -213,38 +199,8 @@ def catch_up(store: Store) -> None:
             log_evaluation(client, run.info.run_id, project / paths.REPORTS)
 
 
-def _points(curve: Curve) -> list[entities.Metric]:
-    return [
-        entities.Metric(f"curves/{name}/{curve.network}", values[epoch], _now(), epoch + 1)
-        for name, values in curve.values.items()
-        for epoch in range(0, len(values), 1 + len(values) // MOST_CURVE_POINTS)
-    ]
-
-
-def _as_input(source: Source) -> entities.DatasetInput:
-    dataset = entities.Dataset(
-        source.name, source.digest[:32], "local", json.dumps({"uri": source.path})
-    )
-    return entities.DatasetInput(dataset, [entities.InputTag("mlflow.data.context", "training")])
-
-
-def _now() -> int:
-    return int(time.time() * 1000)
-
-
-class Trial(NamedTuple):
-    """A trial that has ended. With neither metrics nor an error, it was pruned."""
-
-    number: int  # from 1, in the order of ending
-    changes: dict[str, Any]
-    metrics: dict[str, float]
-    error: str | None
-
-
 @contextmanager
-def search_run(
-    store: Store, source: Source, written: Mapping[str, Any], search: str
-) -> Iterator[Callable[[Trial], None]]:
+def search_run(store: Store, source: Source, written: Mapping, search: str) -> Iterator[Callable]:
     """Yield a function that logs a trial, unless it is logged already.
 
     A resumed search goes on in the run that it had. A trial is logged once it has ended, so a
@@ -254,7 +210,7 @@ def search_run(
     if earlier := client.search_runs([experiment], f"tags.`{SEARCH}` = '{search}'"):
         parent = earlier[0].info.run_id
     else:
-        parent = start_run(store, source, written, "tune", {SEARCH: search})
+        parent = start_run(store, source, written, "tune", **{SEARCH: search})
     logged = set()
     for child in client.search_runs([experiment], f"tags.`{PARENT}` = '{parent}'"):
         if child.info.status in ("FINISHED", "FAILED"):
@@ -262,31 +218,20 @@ def search_run(
         else:
             client.delete_run(child.info.run_id)  # cut off while it was being logged
 
-    def log(trial: Trial) -> None:
-        name = f"trial {trial.number}" + ("" if trial.metrics or trial.error else ", pruned")
-        if name in logged:
-            return
-        params = {**written, **trial.changes}
-        tags = {PARENT: parent} | ({NOTE: trial.error} if trial.error else {})
-        run_id = start_run(store, source, params, name, tags)
-        _log_values(client, run_id, params, {"cv": trial.metrics})
-        client.set_terminated(run_id, "FAILED" if trial.error else "FINISHED")
+    def log(number: int, changes: Mapping, metrics: Mapping, error: str | None) -> None:
+        if (name := f"trial {number}" + ("" if metrics or error else ", pruned")) not in logged:
+            params, tags = {**written, **changes}, {NOTE: error} if error else {}
+            run_id = start_run(store, source, params, name, **{PARENT: parent}, **tags)
+            client.log_batch(run_id, _metrics({"cv": metrics}), _params(params))
+            client.set_terminated(run_id, "FAILED" if error else "FINISHED")
 
     with working_on(client, parent):
         yield log
 
 
-def address_of_view(experiment_id: str) -> str:
-    """Without `workflowType`, the UI opens on its pages for language models."""
-    query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
-    return f"/#/experiments/{experiment_id}/runs?{query}"
-
-
-def _save_view(
-    client: MlflowClient, experiment_id: str, metrics: list[str], images: list[str]
-) -> None:
+def _save_view(client: MlflowClient, run: Run, images: list[str]) -> None:
     """Scores as columns, and pictures side by side. MLflow's own view shows neither."""
-    shown = [name for name in metrics if name.partition("/")[2] in VIEW_COLUMNS]
+    shown = [name for name in run.data.metrics if name.partition("/")[2] in VIEW_COLUMNS]
     pictures = [
         {"type": "IMAGE", "imageKeys": [key], "step": 0, "showRunParams": False, "uuid": key}
         | {"metricSectionId": "pictures", "deleted": False, "isGenerated": True}
@@ -300,4 +245,4 @@ def _save_view(
         "isAccordionReordered": True,
     }
     view = {"name": VIEW, "createdAt": 0, "state": json.dumps(state)}
-    client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
+    client.set_experiment_tag(run.info.experiment_id, VIEW_TAG, json.dumps(view))

@@ -70,7 +70,7 @@ def open_store(project: Path = Path()) -> Iterator[Store]:
                         _create(database)
                     _follow_move(database)
                 # The registry looks models up by the global address, not by its client's.
-                restore.callback(mlflow.set_tracking_uri, None)
+                restore.callback(mlflow.set_tracking_uri, None)  # type: ignore[arg-type]
                 mlflow.set_tracking_uri(f"sqlite:///{database.as_posix()}")
             yield Store(MlflowClient(), project, home, server, lock)
         except MlflowException as error:

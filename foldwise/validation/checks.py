@@ -10,11 +10,8 @@ from foldwise.errors import counted
 from foldwise.storage import Frozen, Record
 
 Status = Literal["failed", "warning", "passed"]
-
 MOST_OFFENDERS = 10
-
 MOST_WARNINGS = 4
-
 MOST_FAILURES = 8
 
 
@@ -65,6 +62,10 @@ class Validation(Record):
     results: tuple[Check, ...]
     signals: tuple[Signal, ...]  # strongest first
     copies: Copies
+
+    @property
+    def strengths(self) -> dict[str, float]:
+        return {signal.column: signal.strength for signal in self.signals}
 
     @property
     def passed(self) -> bool:

@@ -34,7 +34,6 @@ CALENDAR = {
     "day of the month": "day",
     "hour": "hour",
 }
-
 TOLERATED = 0.05  # of the test rows, beyond what chance explains
 NEVER_CHANCE = 0.5
 

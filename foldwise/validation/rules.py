@@ -20,15 +20,12 @@ BETWEEN = "expect_column_values_to_be_between"
 IN_SET = "expect_column_values_to_be_in_set"
 NOT_NULL = "expect_column_values_to_not_be_null"
 UNIQUE = "expect_column_values_to_be_unique"
-
 FEWEST_ROWS = 10
 MOST_MISSING = 0.5
 FAR = 100  # widths of a column's central 98%; long honest tails stay inside
 MOST_COLUMNS = 25  # per kind of rule, the worst first; each expectation costs milliseconds
 MOST_SPELLINGS = 1000
-
 Entry = dict[str, Any]  # as in validate.expectations: `type` and its arguments
-
 HAS_COLUMNS = "expect_table_columns_to_match_set"
 MOST_VALUES = 200  # a category with more is not listed
 FEWEST_VALUES = 20  # fewer say too little about a number's range

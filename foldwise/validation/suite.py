@@ -24,7 +24,6 @@ from foldwise.validation.rules import BETWEEN, NOT_NULL, Rule
 BATCH_COLUMNS = 16
 BATCH_CELLS = 2_000_000
 RESULT_FORMAT = {"result_format": "SUMMARY", "partial_unexpected_count": MOST_OFFENDERS}
-
 BOUNDED_BY_VALUES = (BETWEEN, "expect_column_min_to_be_between", "expect_column_max_to_be_between")
 
 

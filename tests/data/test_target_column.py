@@ -30,8 +30,8 @@ def test_labels_are_kept_apart_and_as_written(read, labels, kind):
     dataset = read(table(labels * 3))
     assert dataset.schema.labels == labels
     assert dataset.y.tolist() == list(range(len(labels))) * 3
-    assert dataset.schema.label_values.dtype.kind == kind
-    assert tuple(map(str, dataset.schema.label_values)) == labels
+    assert dataset.schema.task.label_values.dtype.kind == kind
+    assert tuple(map(str, dataset.schema.task.label_values)) == labels
 
 
 def test_one_class_in_two_spellings_takes_the_commoner(read):
@@ -76,7 +76,7 @@ def test_a_target_that_cannot_be_learned_is_refused(read, labels, message):
     ],
 )
 def test_the_task_is_inferred(read, name, values, task):
-    assert read(table(values, name), target=name).schema.task == task
+    assert read(table(values, name), target=name).schema.task.kind == task
 
 
 def test_a_task_in_doubt_is_shown_and_can_be_set(read):

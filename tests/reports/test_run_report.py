@@ -1,6 +1,5 @@
 import csv
 import string
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,7 +20,8 @@ CURVE = Curve(
 def written(run, folder, curves=(CURVE,), text="text"):
     about = {"source": run.source, "task": run.task, "written": {}, "resolved": {text: text}}
     training = Training(**about, fingerprint="0", curves=curves, cv_metrics={}, summary=text)
-    write_run_reports(replace(run, split_notes=(text,)), training, folder)
+    run.notes["split"] = [text]
+    write_run_reports(run, training, folder)
     return {path.name: path.read_bytes() for path in folder.rglob("*.*")}
 
 

@@ -93,9 +93,7 @@ class Project:
         return json.loads((self / "reports/metrics.json").read_text())
 
     def client(self, uri=None):
-        import foldwise.tracking  # noqa: F401  (turns off MLflow's telemetry)
-
-        from mlflow import MlflowClient  # isort: skip
+        from mlflow import MlflowClient
 
         return MlflowClient(uri or f"sqlite:///{self / 'mlflow.db'}")
 

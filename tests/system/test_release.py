@@ -1,7 +1,6 @@
 """Pins, `foldwise upgrade`, and users' own files in a real project."""
 
 import io
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -133,7 +132,9 @@ def test_python_gives_the_stages_metrics_and_any_folder_of_the_project_will_do(
     inside.run("foldwise predict customers.csv -o out.csv && foldwise export out --model champion")
     assert (inside / "out.csv").exists() and (inside / "out/MLmodel").exists()
     assert "data/raw/pima.csv" in inside.run("foldwise use --data pima.csv --target Outcome")
-    assert not {"mlflow.db", "params.yaml", "expectations"} & set(os.listdir())
+    assert not {"mlflow.db", "params.yaml", "expectations"} & {
+        path.name for path in Path().iterdir()
+    }
 
 
 def test_only_train_imports_tensorflow(trained, outside):

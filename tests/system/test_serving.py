@@ -18,7 +18,7 @@ installing = pytest.mark.skipif(
     not os.environ.get("FOLDWISE_INSTALL_TESTS"),
     reason="needs the package index: set FOLDWISE_INSTALL_TESTS",
 )
-UV = os.environ.get("UV", "uv")  # `uv run` sets it
+UV = os.environ.get("UV") or shutil.which("uv")  # `uv run` sets it
 PYFUNC = """
 import sys, mlflow, pandas
 rows = pandas.read_parquet(sys.argv[2])

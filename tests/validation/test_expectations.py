@@ -11,7 +11,7 @@ from tests.validation.made_up import customers, dataset_of, validated
 def test_sound_data_passes_in_one_line_and_no_noise(capfd):
     validation = validated(customers())
     assert validation.passed
-    assert validation.lines() == ["13 of 13 checks passed"]
+    assert validation.summary() == ["13 of 13 checks passed"]
     assert capfd.readouterr() == ("", "")
 
 
@@ -113,7 +113,7 @@ def test_built_in_warnings_name_the_place_and_do_not_stop():
     table.loc[8, "plan"] = "Basic"
     table.loc[100:, "income"] = np.nan
     validation = validated(dataset_of(table, kinds={"id": "identifier"}))
-    printed = "\n".join(validation.lines())
+    printed = "\n".join(validation.summary())
     assert validation.passed
     assert "line 5: 999999" in printed
     assert 'line 10: "Basic"' in printed

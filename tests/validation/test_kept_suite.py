@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from foldwise.errors import UserError
+from foldwise.storage import FORMAT_VERSION
 from foldwise.validation.rules import keep_suite
 from tests.validation.made_up import customers, dataset_of, validated
 
@@ -52,7 +53,7 @@ def test_a_category_with_rare_values_may_bring_new_ones(tmp_path):
 
 def test_the_file_can_be_edited(kept):
     suite = json.loads(kept.read_text())
-    assert suite["format_version"] == 1
+    assert suite["format_version"] == FORMAT_VERSION
     suite["expectations"].append({"type": "expect_column_values_to_be_unique", "column": "age"})
     kept.write_text(json.dumps(suite))
     assert '"age" should be unique' in validated(customers(), kept).message()

@@ -98,7 +98,9 @@ def with_shared(count):
 def test_a_few_shared_rows_are_reported_and_do_not_stop():
     validation = validated(with_shared(3))
     assert validation.passed
-    assert "shares 3 rows (1.5%) with the training file (test.csv line 199" in validation.lines()[1]
+    assert (
+        "shares 3 rows (1.5%) with the training file (test.csv line 199" in validation.summary()[1]
+    )
 
 
 def test_a_substantial_overlap_stops_unless_allowed():
@@ -110,7 +112,7 @@ def test_overlap_at_the_rate_of_repeats_within_training_is_chance():
     drawn = customers(3000).sample(1500, replace=True, random_state=0)
     validation = validated(dataset_of(drawn[:1000], test=drawn[1000:]))
     assert validation.passed
-    assert "it shares" in validation.lines()[1]
+    assert "it shares" in validation.summary()[1]
 
 
 @pytest.mark.parametrize("columns", [["plan", "member", "left"], slice(None)])

@@ -40,4 +40,4 @@ def test_the_chance_repeats_between_adults_files_are_only_reported(datasets):
     train, test = (str(datasets / f"wild/adult.{ending}") for ending in ("data", "test"))
     validation = validated(read_dataset(DataParams(path=train, test=test, target="column_15")))
     assert validation.passed
-    assert "shares 26 rows" in validation.lines()[1]
+    assert "shares 26 rows" in validation.summary()[1]
