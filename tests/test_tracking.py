@@ -41,6 +41,8 @@ def test_a_run_from_python_is_whole_and_can_be_compared_promoted_and_loaded(runs
         assert good.data.metrics["test/log_loss"] == runs[0].metrics["test"]["log_loss"]
         files = {artifact.path for artifact in store.client.list_artifacts(ids[0])}
         assert {"report.html", "data.html", "plots"} <= files
+        logged = store.client.get_logged_model(good.outputs.model_outputs[0].model_id)
+        assert "cv/log_loss" in {metric.key for metric in logged.metrics}
         assert history.compare(good, poor).verdict == "better"
         assert history.register(good, "champion") == "models:/shop@champion"
     rows = customers(5, seed=1)

@@ -98,7 +98,7 @@ def _axes(settings: dict, size: tuple, margins: tuple, **labels: Any) -> Iterato
     with style.context(["default", settings, {"text.parse_math": False}]):  # not the user's own
         axes = Figure(figsize=size).add_axes((left, bottom, 0.96 - left, top - bottom), **labels)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(_tick)
         yield axes
 

@@ -19,8 +19,8 @@ LIBRARIES = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn")
 FOR_KERAS = ("keras", "tensorflow", "psutil")
 
 
-def log_model(client: MlflowClient, run_id: str, folder: Path) -> None:
-    """By the client alone: mlflow.pyfunc.log_model would use the caller's active run."""
+def log_model(client: MlflowClient, run_id: str, folder: Path) -> str:
+    """Returns its id. mlflow.pyfunc.log_model would use the caller's active run."""
     run = client.get_run(run_id)
     experiment, params = run.info.experiment_id, run.data.params
     logged = client.create_logged_model(experiment, "model", run_id, params=params)
@@ -32,6 +32,7 @@ def log_model(client: MlflowClient, run_id: str, folder: Path) -> None:
     client.finalize_logged_model(model_id, "READY")
     client.log_outputs(run_id, [entities.LoggedModelOutput(model_id, step=0)])
     client.set_tag(run_id, MODEL_URI, logged.model_uri)
+    return model_id
 
 
 def save_model(folder: Path, destination: Path, about: models.Model | None = None) -> None:

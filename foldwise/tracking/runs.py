@@ -123,7 +123,7 @@ def _alive(process: str) -> bool:
 def log_training(client: MlflowClient, run_id: str, folder: Path) -> None:
     """Log what Trained wrote to `folder`. The fingerprint goes last: it marks a whole run."""
     training = Training.read(folder / paths.TRAINING.name)
-    metrics, source = _metrics({"cv": training.cv_metrics}), training.source
+    metrics, source = [], training.source
     for curve in training.curves:
         for name, values in curve.values.items():
             epochs = range(0, len(values), 1 + len(values) // MOST_CURVE_POINTS)
@@ -136,7 +136,8 @@ def log_training(client: MlflowClient, run_id: str, folder: Path) -> None:
     for path in (folder / paths.TRAINING.name, folder / paths.OUT_OF_FOLD.name):
         if path.exists():
             client.log_artifact(run_id, str(path))
-    log_model(client, run_id, folder / paths.MODEL.name)
+    model_id = log_model(client, run_id, folder / paths.MODEL.name)
+    client.log_batch(run_id, _metrics({"cv": training.cv_metrics}, model_id))
     client.set_tag(run_id, FINGERPRINT, training.fingerprint)
 
 
@@ -156,9 +157,10 @@ def log_evaluation(client: MlflowClient, run_id: str, reports: Path) -> None:
     client.set_tag(run_id, EVALUATED, "true")
 
 
-def _metrics(parts: Mapping[str, Mapping[str, float]]) -> list[Metric]:
-    """From scores as metrics.json has them."""
-    return [Metric(f"{part}/{k}", v, _now(), 0) for part in parts for k, v in parts[part].items()]
+def _metrics(parts: Mapping[str, Mapping[str, float]], model: str | None = None) -> list[Metric]:
+    """From scores as metrics.json has them. They show on the page of the logged `model` too."""
+    named = {f"{part}/{name}": v for part, scores in parts.items() for name, v in scores.items()}
+    return [Metric(name, value, _now(), 0, model) for name, value in named.items()]
 
 
 def _params(values: Mapping[str, Any]) -> list[Param]:

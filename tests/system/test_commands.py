@@ -97,9 +97,8 @@ def test_mlflows_ui_shows_both_runs_with_their_metrics_and_matrices(twice, page,
             page.get_by_text(run.info.run_name, exact=True).first.wait_for()
             page.get_by_text(str(run.data.metrics["cv/log_loss"])[:6]).first.wait_for()
         page.goto(f"{view}&compareRunsMode=CHART")
-        page.wait_for_function(
-            """[...document.images].filter(
-                image => image.naturalWidth == 256 && image.src.includes("confusion_cv")
-            ).length == 2"""
-        )
+        card = page.get_by_text("confusion_cv", exact=True).locator("xpath=ancestor::*[.//img][1]")
+        loaded = "images => images.map(image => image.naturalWidth)"
+        twice.wait_for(lambda: card.locator("img").evaluate_all(loaded) == [256, 256], 60)
+        assert all(run.info.run_name in card.inner_text() for run in runs)
     assert outside_requests == []
