@@ -102,9 +102,8 @@ class FitResult:
         )
 
     def _notes(self) -> list[str]:
-        return (
-            self.dataset.summary() + self.validation.summary() + [*self.evaluation.notes["split"]]
-        )
+        split = self.evaluation.notes["split"]
+        return [*self.dataset.summary(), *self.validation.summary(), *split]
 
 
 def fit(
@@ -120,17 +119,14 @@ def fit(
     `params` changes the defaults, as in `{"train.epochs": 5}`, or is the path of a params.yaml.
     `test` holds test rows, in place of a split. `verbose` shows the training's progress.
     """
-    settings, given, frames = params_from(params), dict[str, Any](), []
+    settings = params_from(params)
     if target is None and "target" not in settings.data.model_fields_set:
         raise UserError('Name the column to predict, as in foldwise.fit(table, "price").')
-    for key, rows, name in (("data.path", table, "DataFrame"), ("data.test", test, None)):
-        frames.append(rows if isinstance(rows, pd.DataFrame) else None)
-        if isinstance(rows, pd.DataFrame | str | Path):
-            given[key] = name if frames[-1] is rows else Path(rows).expanduser()
-        elif rows is not None or name:
-            raise UserError("Give a DataFrame or a file. For arrays, use FoldwiseClassifier.")
-    settings = settings.changed(given | ({} if target is None else {"data.target": spell(target)}))
+    given = {"data.path": _path(table) or "DataFrame"}
+    given |= {} if target is None else {"data.target": spell(target)}
+    settings = settings.changed(given | ({} if test is None else {"data.test": _path(test)}))
 
+    frames = (rows if isinstance(rows, pd.DataFrame) else None for rows in (table, test))
     dataset = pipeline.ingest(settings, *frames)
     validation = pipeline.validate(dataset, settings)
     if not validation.passed:
@@ -141,6 +137,12 @@ def fit(
         trained = pipeline.train(encoded, settings, plans, observe)
     evaluation = pipeline.evaluate(dataset, split, encoded, trained, settings)
     return FitResult(dataset, validation, trained, evaluation)
+
+
+def _path(rows: object) -> Path | None:
+    if not isinstance(rows, pd.DataFrame | str | Path):
+        raise UserError("Give a DataFrame or a file. For arrays, use FoldwiseClassifier.")
+    return None if isinstance(rows, pd.DataFrame) else Path(rows).expanduser()
 
 
 def load(model: str | Path = "latest", experiment: str | None = None) -> Model:

@@ -57,9 +57,8 @@ class UserFunction(Frozen):
         with self.running():
             module = getattr(_package(self), Path(file).stem)
             if not callable(getattr(module, name, None)):
-                raise UserError(
-                    f'{file} has no function "{name}".{did_you_mean(name, dir(module))}'
-                )
+                hint = did_you_mean(name, dir(module))
+                raise UserError(f'{file} has no function "{name}".{hint}')
             return getattr(module, name)(*arguments)
 
     @contextmanager

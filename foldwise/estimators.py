@@ -31,9 +31,7 @@ class _Estimator(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._frame(X, reset=True)
         if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+            raise ValueError("fit requires y to be passed, but the target y is None.")
         name = getattr(y, "name", None)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(frame, y)
@@ -56,9 +54,8 @@ class _Estimator(BaseEstimator):
         given = {"data.path": "X", "data.target": name, "data.test": None, "data.kinds": kinds}
         params = params.changed(given)
         dataset = pipeline.ingest(params, frame.assign(**{name: target.y}), target=target)
-        if ids := [
-            c.name for c in dataset.schema.columns if c.kind == "identifier" and not c.dropped
-        ]:
+        columns = dataset.schema.columns
+        if ids := [c.name for c in columns if c.kind == "identifier" and not c.dropped]:
             remedy = 'To use one, give it a kind, as in params={"data.kinds": {"id": "number"}}.'
             warnings.warn(f"Left out as identifiers: {quoted(ids)}. {remedy}", stacklevel=2)
         _, encoded = pipeline.prepare(replace(dataset, weights=weights), params, with_test=False)
@@ -125,8 +122,5 @@ def _checked_weights(weights: Any, rows: int) -> np.ndarray | None:
         return None
     weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (rows,) or weights.min() < 0 or not weights.any():
-        raise UserError(
-            f"sample_weight needs a number for each of the {rows:,} rows: none negative, and not "
-            "all of the weights zero."
-        )
+        raise UserError("Give each row a sample_weight of 0 or more, and not all weights zero.")
     return weights

@@ -24,20 +24,18 @@ PREDICTED_CELLS = 16_000_000
 MOST_SHUFFLES = 5  # of each test row
 MOST_RANKED = 60  # with more, each would get too few rows, so a shortlist is drawn up first
 SHORTLIST = 20
-
-
 MOST_VALUES = 12  # of a slice; beyond, numbers and dates are binned, and rarer categories pooled
 QUINTILES = np.arange(1, 6) / 5
 MOST_MISTAKES = 10
 MOST_PICTURES = 24
 MOST_COLUMNS = 8
 NOT_VALIDATED = "Out of fold: no rows were kept for validation"
-SUMMARISED = ("accuracy", "f1", "roc_auc", "rmse", "mae", "r2")
+KEY_METRICS = ("log_loss", "accuracy", "f1", "roc_auc", "rmse", "mae", "r2")
 RELATIONS = {"worse": "is worse than", "within noise": "is within noise of", "better": "beats"}
 
 
 class Importance(NamedTuple):
-    rises: dict[str, Comparison]  # by column, the largest first: shuffled against as it is
+    rises: dict[str, Comparison]  # of the loss, by the column shuffled; the largest first
     inputs: int  # more than are in `rises` if those are a shortlist
     rows: int  # behind each figure
 
@@ -133,6 +131,7 @@ class Evaluation:
     """`scored`, `metrics` and `intervals` have the key "test" and, if there were folds, "cv".
 
     `predict` takes rows of `dataset.table`. The first of `baselines` ignores the inputs.
+    `notes` are on the "split" and on the "baselines".
     """
 
     def __init__(
@@ -143,11 +142,12 @@ class Evaluation:
         predict: Predict,
         baselines: dict[str, np.ndarray],
         params: EvaluateParams,
+        notes: dict[str, Sequence[str]],
     ) -> None:
         schema, test = dataset.schema, scored["test"]
         require_slices(schema, params)
         self.source, self.target, self.task = dataset.source, schema.target, task
-        self.scored = scored
+        self.scored, self.notes = scored, notes
         self.metrics = {name: task.metrics(s.y, s.predictions) for name, s in scored.items()}
         self.intervals = {name: intervals(task, part) for name, part in scored.items()}
         self.classes = task.by_class(test.y, test.predictions)
@@ -158,7 +158,6 @@ class Evaluation:
         self.slices = {name: _slices(values, test, task) for name, values in rows.items()}
         telling = list(self.importance.rises if self.importance else dataset.inputs)
         self.mistakes = list(_mistakes(dataset, test, task, telling))
-        self.notes: dict[str, Sequence[str]] = {"baselines": (), "split": ()}
 
     @property
     def standing(self) -> Verdict:
@@ -182,18 +181,19 @@ class Evaluation:
         losses = [f"network {figure(self.metrics['test'][loss])}"]
         losses += [f"{each.name} {figure(each.metrics[loss])}" for each in self.baselines]
         against = f"Test {METRIC_NAMES[loss]}, lower is better: {', '.join(losses)}"
-        cv = f"Out of fold, {self._scores('cv')}" if "cv" in self.scored else NOT_VALIDATED
-        return [f"Test, {self._scores('test')}", cv, against, self.verdict]
+        lines = {
+            part: f"{len(rows):,} rows: {brief(self.metrics[part], self.intervals[part])}"
+            for part, rows in self.scored.items()
+        }
+        cv = f"Out of fold, {lines['cv']}" if "cv" in lines else NOT_VALIDATED
+        return [f"Test, {lines['test']}", cv, against, self.verdict]
 
-    def _scores(self, part: str) -> str:
-        values, ranges = self.metrics[part], self.intervals[part]
-        scores = [
-            f"{METRIC_NAMES[name]} {figure(values[name])}"
-            + (f" ({span(*ranges[name])})" if name in ranges else "")
-            for name in SUMMARISED
-            if name in values
-        ]
-        return f"{len(self.scored[part].y):,} rows: {', '.join(scores)}"
+
+def brief(metrics: dict[str, float], ranges: dict[str, Interval]) -> str:
+    """The key metrics on one line, each with its interval if it has one."""
+    around = {name: f" ({span(*interval)})" for name, interval in ranges.items()}
+    shown = (name for name in KEY_METRICS if name in metrics)
+    return ", ".join(f"{METRIC_NAMES[m]} {figure(metrics[m])}{around.get(m, '')}" for m in shown)
 
 
 def _baseline(name: str, test: Scored, predictions: np.ndarray, task: Task) -> Baseline:

@@ -1,5 +1,6 @@
 """The saved model: raw rows in, predictions out. Every prediction takes this one path."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +27,7 @@ class Model:
     schema: Schema
     encoder: Encoder
     target_encoder: TargetEncoder
-    learners: Ensemble
+    numpy_ensemble: Ensemble
     profile: Profile
 
     def predict(self, rows: pd.DataFrame) -> pd.Series:
@@ -50,17 +51,11 @@ class Model:
     @cached_property
     def ensemble(self) -> Any:
         """The Keras model, from `inputs` to predictions. Asking for it imports TensorFlow."""
-        return self.learners.as_keras()
+        return self.numpy_ensemble.as_keras()
 
     @property
     def task(self) -> Task:
-        return self.learners.config.task
-
-    @property
-    def functions(self) -> list[UserFunction]:
-        """The user's own code in this model."""
-        networks = [each for each in self.learners.config.learners if isinstance(each, KerasConfig)]
-        return [*filter(None, [self.schema.derive]), *(each.function for each in networks)]
+        return self.numpy_ensemble.config.task
 
     def typed(self, rows: pd.DataFrame) -> pd.DataFrame:
         if not isinstance(rows, pd.DataFrame):
@@ -70,13 +65,13 @@ class Model:
     def predict_typed(self, typed: pd.DataFrame) -> np.ndarray:
         """Probabilities [rows, classes], or values [rows, 1]."""
         inputs = (self.encoder.transform(chunk, self.target_encoder) for chunk in chunks(typed))
-        return np.concatenate([self.learners.predict(each) for each in inputs])
+        return np.concatenate([self.numpy_ensemble.predict(each) for each in inputs])
 
     def write(self, folder: Path) -> None:
         for name in ("schema", "encoder", "profile"):
             getattr(self, name).write(folder / f"{name}.json")
         write_arrays(folder / "rates.npz", vars(self.target_encoder))
-        self.learners.write(folder)
+        self.numpy_ensemble.write(folder)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -94,3 +89,9 @@ class Model:
     def __repr__(self) -> str:
         inputs = counted(len(self.schema.given.inputs), "column")
         return f'<foldwise model of "{self.schema.target}" from {inputs}>'
+
+
+def user_functions(schema: Schema, learners: Iterable[object]) -> list[UserFunction]:
+    """The user's own code in a model."""
+    networks = [each.function for each in learners if isinstance(each, KerasConfig)]
+    return [schema.derive, *networks] if schema.derive else networks

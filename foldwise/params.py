@@ -141,7 +141,7 @@ class EncodeParams(Section):
 
 
 class ModelParams(Section):
-    networks: Auto | Annotated[tuple[NetworkName, ...], Field(min_length=1)] = "auto"
+    networks: Auto | tuple[NetworkName, ...] = "auto"
     learners: tuple[str, ...] = ()
     ensemble: bool = True
     hidden: Auto | tuple[Count, ...] = "auto"
@@ -156,6 +156,8 @@ class ModelParams(Section):
         listed = isinstance(self.activation, tuple)
         if listed and (self.hidden == "auto" or len(self.hidden) != len(self.activation)):
             raise ValueError("a list under activation needs as many widths under hidden")
+        if not self.networks:
+            raise ValueError("networks needs at least one, such as [additive]")
         for key, names in (("networks", self.networks), ("learners", self.learners)):
             if names != "auto" and len(set(names)) < len(names):
                 raise ValueError(f"{key} names one kind twice")
@@ -240,7 +242,7 @@ class TuneParams(Section):
 
 class Params(Section):
     data: DataParams = DataParams()
-    validation: ValidateParams = Field(ValidateParams(), alias="validate")  # pydantic has a method
+    validation: ValidateParams = Field(ValidateParams(), alias="validate")  # a name of BaseModel's
     split: SplitParams = SplitParams()
     augment: AugmentParams = AugmentParams()
     encode: EncodeParams = EncodeParams()
@@ -353,8 +355,7 @@ def _explain(error: ValidationError) -> str:
         elif problem["type"] == "model_type" and len(place) < 2:
             lines[name] = f"{name} must hold `key: value` lines."
         elif not problem["msg"].startswith("Input should be "):
-            if problem["type"] != "too_short" or not problem["input"]:  # else its items failed
-                lines[name] = f"{name}: {rule}"
+            lines[name] = f"{name}: {rule}"
         elif name in lines:
             lines[name] += f", or {rule}"
         else:

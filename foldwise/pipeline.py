@@ -103,10 +103,9 @@ def evaluate(
 ) -> Evaluation:
     """The only step that predicts the test rows. The baselines learn from `encoded`."""
     model, rows = trained.model, dataset.table.iloc[split.test.positions]
-    inputs = model.encoder.transform(rows, model.target_encoder)
-    scored = {"test": split.test.scored(model.learners.predict(inputs))}
-    scored |= {"cv": trained.cv} if trained.cv else {}
-    baselines, notes = fit_baselines(encoded, model.task, inputs.matrix())
-    found = Evaluation(dataset, scored, model.task, model.predict_typed, baselines, params.evaluate)
-    found.notes = {"baselines": notes, "split": split.notes}
-    return found
+    predict, task = model.predict_typed, model.task
+    scored = {"test": split.test.scored(predict(rows))} | ({"cv": trained.cv} if trained.cv else {})
+    features = model.encoder.transform(rows, model.target_encoder).matrix()
+    baselines, shortcuts = fit_baselines(encoded, task, features)
+    notes: dict[str, Sequence[str]] = {"baselines": shortcuts, "split": split.notes}
+    return Evaluation(dataset, scored, task, predict, baselines, params.evaluate, notes)

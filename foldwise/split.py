@@ -16,8 +16,6 @@ from foldwise.storage import Record
 
 TEST = -1
 LEFT_OUT = -2  # would be a training row, but is tied to a test row
-
-
 # Even a record that was pasted in many times is a small part of its table. A row that is more
 # common than this is a common answer, which new data will hold too.
 NATURAL_SHARE = 0.02
@@ -117,13 +115,13 @@ def split_rows(dataset: Dataset, params: SplitParams, with_test: bool = True) ->
 def _tied_rows(dataset: Dataset, params: SplitParams) -> tuple[np.ndarray, list[str]]:
     """Group numbers that tie copies, and rows of one user-named group, together."""
     keys = row_keys(dataset)
-    alone = len(keys) + np.arange(len(keys))  # as each natural repeat stands
-    groups = pd.factorize(np.where(natural_repeats(keys), alone, keys))[0]
+    natural, alone = natural_repeats(keys), len(keys) + np.arange(len(keys))
+    groups = pd.factorize(np.where(natural, alone, keys))[0]
     notes = []
     if copies := len(groups) - groups.max() - 1:
         notes.append(f"{copies:,} rows are copies of another row, and stay with it.")
-    if natural := natural_repeats(keys).sum():
-        notes.append(f"{natural:,} rows are natural repeats of common values: split by row.")
+    if natural.any():
+        notes.append(f"{natural.sum():,} rows are natural repeats of common values: split by row.")
     if params.group:
         named = pd.factorize(_column(dataset, "split.group", params.group))[0]
         groups = _join(groups, named)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from foldwise.errors import UserError
 
@@ -33,14 +33,14 @@ class Record(Frozen):
     @classmethod
     def read(cls, path: Path) -> Self:
         content = json.loads(path.read_bytes())
-        if content["format_version"] > FORMAT_VERSION:
-            raise UserError(
-                f"{path} has format {content['format_version']}, but this foldwise reads formats "
-                f"up to {FORMAT_VERSION}. Upgrade foldwise."
-            )
-        if content.pop("format_version") == 1:
-            content = cls.from_format_1(content)
-        return cls.model_validate(content)
+        if (version := content.pop("format_version")) > FORMAT_VERSION:
+            raise UserError(f"{path} has format {version}, of a later release. Upgrade foldwise.")
+        try:
+            return cls.model_validate(cls.from_format_1(content) if version == 1 else content)
+        except ValidationError as error:
+            if error.errors()[0]["type"] != "union_tag_invalid":
+                raise
+            raise UserError(f"{path} has a part unknown here. Upgrade foldwise.") from None
 
     @classmethod
     def from_format_1(cls, content: dict[str, Any]) -> dict[str, Any]:

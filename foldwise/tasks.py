@@ -22,15 +22,25 @@ from foldwise.rows import Rows, Scored
 from foldwise.storage import Frozen
 
 METRIC_NAMES = {
-    **{"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "precision": "precision"},
-    **{"recall": "recall", "f1": "F1", "mcc": "MCC", "roc_auc": "ROC AUC"},
-    **{"average_precision": "average precision", "log_loss": "log loss", "brier": "Brier score"},
-    **{"calibration_error": "calibration error", "rmse": "RMSE", "mae": "MAE", "r2": "R²"},
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "mcc": "MCC",
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "calibration_error": "calibration error",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
 }
 LEAST_PROBABILITY = np.finfo(np.float64).eps  # keeps the log loss finite, as in scikit-learn
+UNSEEN_LOGIT = np.log(1e-6)
 YES_WORDS = {"true", "yes", "positive", "pos", "present", ">"}
 NO_WORDS = {"false", "no", "not", "non", "none", "negative", "neg", "absent", "<"}
-
 # These say yes only beside their partner: next to a 2, a 1 is just a code.
 YES_AND_NO = {("1", "0"), ("1.0", "0.0"), ("1", "-1"), ("+1", "-1"), ("y", "n"), ("t", "f")}
 MOST_ENCODED_CLASSES = 8  # the commonest get a target encoding each
@@ -60,7 +70,7 @@ class Classification(Frozen):
     # The target
 
     def require_classes(self, subject: str, remedy: str) -> None:
-        """A regression refuses."""
+        """Raises for a regression: `subject` is what needs classes."""
 
     @property
     def label_values(self) -> np.ndarray:
@@ -153,6 +163,15 @@ class Classification(Frozen):
         """[width] the outputs of a model that ignores the inputs."""
         logs = np.log(np.bincount(rows.y, rows.weights, len(self.labels)) + 0.5)
         return logs[1:] - logs[0] if self.width == 1 else logs - logs.mean()
+
+    def output_map(self, y: np.ndarray, scores: int) -> np.ndarray:
+        """[scores + 1, width] a matrix and an offset, from logits of the classes in y to outputs.
+
+        Two classes may have one logit, the second's. A class that y lacks is all but ruled out.
+        """
+        seen = np.eye(len(self.labels))[np.unique(y)]
+        logits = np.vstack([seen[-scores:], UNSEEN_LOGIT * (1 - seen.sum(axis=0))])
+        return logits[:, 1:] - logits[:, :1] if self.width == 1 else logits
 
     def training_scores(self, tf: Any, outputs: Tensor, y: Tensor) -> dict[str, Tensor]:
         """[..., rows] the loss to train on, and what else the learning curves show."""
@@ -428,7 +447,7 @@ class Regression(Frozen):
         return np.square(y - means[groups]).sum()
 
     def encoded_targets(self, y: np.ndarray) -> np.ndarray:
-        return y[:, None]
+        return (y[:, None] - y.mean()) / (y.std() or 1)  # or a large offset would swamp the squares
 
     def lift(self, sums: Tensor, count: Tensor, moments: Tensor, smoothing: float) -> Tensor:
         mean, mean_square = moments
@@ -453,6 +472,9 @@ class Regression(Frozen):
 
     def prior(self, rows: Rows) -> np.ndarray:
         return np.zeros(1)
+
+    def output_map(self, y: np.ndarray, scores: int) -> np.ndarray:
+        return np.eye(2, 1)
 
     def training_scores(self, tf: Any, outputs: Tensor, y: Tensor) -> dict[str, Tensor]:
         return {"loss": tf.square(outputs[..., 0] - y)}

@@ -17,8 +17,8 @@ from foldwise.display import plain_name
 from foldwise.ensemble.blend import Curve
 from foldwise.features.columns import Category
 from foldwise.features.encoder import Encoded
-from foldwise.model import Model
-from foldwise.nn.network import KerasConfig, Observer, Plan, TrainConfig
+from foldwise.model import Model, user_functions
+from foldwise.nn.network import Observer, Plan, TrainConfig
 from foldwise.params import Params
 from foldwise.rows import Scored
 from foldwise.storage import Record
@@ -68,9 +68,9 @@ class Trained:
 
 def written_params(encoded: Encoded, params: Params, plans: list[Plan]) -> dict[str, Any]:
     """All that the user has chosen for a training: its parameters, and their own code."""
-    networks = [plan.model.function for plan in plans if isinstance(plan.model, KerasConfig)]
-    functions = [*filter(None, [encoded.schema.derive]), *networks]
-    digests = {f"code.{plain_name(Path(f.files[0][0]).stem)}.py": f.digest for f in functions}
+    functions = user_functions(encoded.schema, (plan.model for plan in plans))
+    files = {Path(each.reference.rpartition(":")[0]): each.digest for each in functions}
+    digests = {f"code.{plain_name(f'{f.parent.name}-{f.stem}')}.py": v for f, v in files.items()}
     return params.of_training() | digests
 
 
@@ -104,14 +104,16 @@ def progress(networks: int, shown: bool = True) -> Iterator[Observer]:
     """An observer of training: a bar in a terminal, and a few plain lines anywhere else."""
     from tqdm import tqdm
 
-    shares, losses, lock, started = dict[str, float](), [math.inf], threading.Lock(), time.time()
+    shares: dict[str, float] = {}
+    lowest, lock, started = math.inf, threading.Lock(), time.time()
     options = {"bar_format": BAR, "file": sys.stdout, "leave": False, "smoothing": 0}
 
     def observe(network: str, done: float, loss: float) -> None:
+        nonlocal lowest
         with lock:
             before, shares[network] = sum(shares.values()) / networks, done
-            share, losses[0] = sum(shares.values()) / networks, min(loss, *losses)
-            bar.set_postfix_str(best := f"best loss {losses[0]:.4f}", refresh=False)
+            share, lowest = sum(shares.values()) / networks, min(loss, lowest)
+            bar.set_postfix_str(best := f"best loss {lowest:.4f}", refresh=False)
             bar.update(share - before)
             if shown and bar.disable and int(share * PROGRESS_LINES) > int(before * PROGRESS_LINES):
                 seconds = time.time() - started

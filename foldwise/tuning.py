@@ -151,11 +151,9 @@ def search(
             print(f"Going on with a search that has {earlier} trials.")
         for trial in chain(study.done[:], _run_trials(study, encoded, params, workers, budget)):
             if trial.number > earlier:
-                score = (
-                    trial.metrics
-                    and f"{METRIC_NAMES[study.loss]} {figure(trial.metrics[study.loss])}"
-                )
-                outcome = score or ("failed" if trial.error else "pruned")
+                outcome = "failed" if trial.error else "pruned"
+                if trial.metrics:
+                    outcome = f"{METRIC_NAMES[study.loss]} {figure(trial.metrics[study.loss])}"
                 print(f"trial {trial.number:<3} {outcome:<18} {trial}", flush=True)
             log(trial.number, trial.changes, trial.metrics, trial.error)
     return study
@@ -173,7 +171,7 @@ def _run_trials(
             and budget.allows(len(study.done) + len(running), time.monotonic() - started)
         ):
             ticket, trial = (None, Trial()) if start_due else study.ask()
-            own, thresholds = params.changed(trial.changes), study.thresholds() * (not start_due)
+            own, thresholds = params.changed(trial.changes), [] if start_due else study.thresholds()
             try:  # planned here, where the user's files are
                 work = (workers.data, library_digest(), own, plan_networks(encoded, own))
                 future = workers.pool.submit(run_trial, *work, thresholds)
@@ -198,9 +196,7 @@ def run_trial(
 ) -> tuple[dict[str, Any], Scored | None]:
     """Train here or on a Dask worker, with no test row and no file. Gives the Trial's outcome."""
     if library != library_digest():
-        raise UserError(
-            "A worker has other versions. Install the project's requirements.txt there."
-        )
+        raise UserError("A worker has other versions. Install requirements.txt there.")
     losses: list[float] = []
 
     def observe(network: str, done: float, loss: float) -> None:

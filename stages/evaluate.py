@@ -19,7 +19,7 @@ def main(params: Params) -> None:
         encoded, trained = Encoded.read(paths.ENCODE), Trained.read(paths.TRAIN)
         evaluation = pipeline.evaluate(dataset, split, encoded, trained, params)
         write_run_reports(evaluation, trained.record, paths.REPORTS)
-        write_text(paths.EVALUATED, trained.record.fingerprint)
+        write_text(paths.REPORTED, trained.record.fingerprint)
         log_evaluation(store.client, run_id, paths.REPORTS)
     print(*evaluation.summary(), sep="\n")
     print(f"See {paths.RUN_REPORT}; compare run {run_id[:8]} with foldwise compare or foldwise ui.")

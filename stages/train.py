@@ -15,9 +15,9 @@ from stages import run_stage
 
 def main(params: Params) -> None:
     encoded, home = Encoded.read(paths.ENCODE), paths.home_of(Path())
-    for own in (name for name in params.model.networks if ".py:" in name):
-        paths.require_inside(paths.NETWORKS, own, "model.networks")
     plans = plan_networks(encoded, params)
+    for own in (plan.model for plan in plans if plan.model.kind == "keras"):
+        paths.require_inside(paths.NETWORKS, own.function.reference, "model.networks")
     keep_compiled(home / paths.COMPILED)
     with open_store() as store:
         run_id = start_run(store, encoded.source, written_params(encoded, params, plans))

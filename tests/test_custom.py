@@ -14,7 +14,7 @@ import foldwise
 from foldwise.custom import UserFunction
 from foldwise.data.conform import conform
 from foldwise.errors import UserError
-from foldwise.export import write_onnx
+from foldwise.tracking.models import write_onnx
 
 
 @pytest.fixture
@@ -231,7 +231,7 @@ def test_it_joins_the_blend_repeats_exactly_and_heeds_its_regulariser(write, tmp
 
     write("networks/own.py", sequential(penalty=10.0))
     kernels = [
-        np.abs(each.model.learners.weights["own.build"]["array_1/0"]).mean()
+        np.abs(each.model.numpy_ensemble.weights["own.build"]["array_1/0"]).mean()
         for each in (first, trained_on(ready))
     ]
     assert kernels[1] < 0.7 * kernels[0]

@@ -95,3 +95,11 @@ def test_each_feature_follows_the_column_that_it_is_said_to_come_from(changes):
             if differs
         }
         assert moved == {name} or (name == "shop" and not moved)  # no shop has a vector of its own
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1, 1.7e9)])
+def test_a_target_encoding_does_not_depend_on_the_targets_unit(scale, offset):
+    table = customers()[["shop", "a.b", "cost (€)"]]
+    moved = table.assign(**{"cost (€)": table["cost (€)"] * scale + offset})
+    usual, found = (prepared(rows).encoded.inputs.rates for rows in (table, moved))
+    np.testing.assert_allclose(found, usual, atol=1e-4)

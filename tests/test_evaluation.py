@@ -32,8 +32,8 @@ def test_without_validation_there_are_no_cv_scores():
 
 def test_the_summary_admits_defeat_first():
     test, cv, losses, verdict = evaluated().summary()
-    assert test.startswith("Test, 300 rows: accuracy 0.")
-    assert cv.startswith("Out of fold, 300 rows: accuracy 0.")
+    assert test.startswith("Test, 300 rows: log loss 0.")
+    assert cv.startswith("Out of fold, 300 rows: log loss 0.")
     assert "majority class 0.693" in losses
     assert verdict == (
         "The network is worse than the boosted trees; it is within noise of the linear model; "

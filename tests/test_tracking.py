@@ -11,9 +11,9 @@ from samples import QUICK, customers
 import foldwise.tracking
 from foldwise import paths
 from foldwise.errors import UserError
-from foldwise.export import export_model
 from foldwise.storage import write_text
 from foldwise.tracking.history import History
+from foldwise.tracking.models import export_model
 from foldwise.tracking.runs import start_run, working_on
 from foldwise.tracking.store import open_store
 
@@ -68,7 +68,7 @@ def test_logging_leaves_the_callers_own_mlflow_run_alone(runs, tmp_path):
 def test_reports_are_caught_up_only_if_they_are_about_that_training(runs, own):
     runs[0].trained.write(paths.TRAIN)
     runs[0].save(paths.REPORTS)  # whose page names the right training in either case
-    write_text(paths.EVALUATED, runs[0 if own else 1].trained.record.fingerprint)
+    write_text(paths.REPORTED, runs[0 if own else 1].trained.record.fingerprint)
     with open_store() as store:
         [run] = History.of(store).runs
     assert ("test/log_loss" in run.data.metrics) == own

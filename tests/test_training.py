@@ -96,7 +96,7 @@ def test_patience_above_the_epochs_still_keeps_the_best_weights(ready):
     assert trained.model.task.loss(cv.y, cv.predictions) == pytest.approx(kept_loss, rel=1e-4)
     assert kept_loss < curve.values["cv_loss"][-1]
     rows = ready.encoded.members[0].validation  # the network itself, not only the record of it
-    ensemble = trained.model.learners
+    ensemble = trained.model.numpy_ensemble
     predict = ensemble.config.learners[0].predictor(ensemble.weights["plain"])
     logits = predict(ready.encoded.inputs_of(0, rows))
     np.testing.assert_allclose(
@@ -159,11 +159,12 @@ def test_images_get_a_convolution_that_finds_a_shape_anywhere(tmp_path):
     assert scores_of(ready, trained)["accuracy"] > 0.9
 
 
-def test_a_lone_large_category_is_learnt_without_target_rates():
-    table = customers(2400)[["shop"]]
-    table["y"] = table["shop"].str[-1] < "5"
-    ready = prepared(pd.concat([table] * 2), {"split.folds": 2, "train.epochs": 20})
-    assert ready.encoded.inputs.widths == (0, 0, 1, 0)
+@pytest.mark.parametrize("folds", [1, 2])
+def test_a_large_category_of_rare_levels_is_learnt_with_few_folds(folds):
+    rng = np.random.default_rng(0)
+    shops = rng.integers(100, size=2000)
+    table = pd.DataFrame({"shop": [f"s{n}" for n in shops], "x": rng.random(2000), "y": shops % 2})
+    ready = prepared(table, {"split.folds": folds, "train.epochs": 20})
     assert scores_of(ready, trained_on(ready))["accuracy"] > 0.95
 
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -16,17 +16,17 @@ from tqdm import tqdm
 
 from foldwise import paths
 from foldwise.api import load, locate
-from foldwise.data.conform import conform, read_batches
 from foldwise.data.infer import conform_target
-from foldwise.data.schema import Schema
-from foldwise.display import defused, defused_column, figure
+from foldwise.display import defused, defused_column
 from foldwise.drift import DriftCheck
 from foldwise.errors import UserError, counted, require_column
+from foldwise.evaluation import brief
+from foldwise.io.formats import read_batches
+from foldwise.io.source import ReadState
 from foldwise.storage import replacing
-from foldwise.tasks import METRIC_NAMES, Task
+from foldwise.tasks import Task
 
 BAR = "Predicting {percentage:3.0f}%|{bar:30}| {remaining} left"
-SHOWN = ("accuracy", "f1", "roc_auc", "log_loss", "rmse", "mae", "r2")
 SCORED_CELLS = 4_000_000  # past this many predictions, a random sample of them is scored
 
 
@@ -36,11 +36,12 @@ def predict(
     _check_files(rows, output)
     loaded = load(model, experiment)
     schema, drift, scores = loaded.schema, DriftCheck(loaded.profile), _Scores(loaded.task)
+    reader = schema.reader(level for column in loaded.profile.columns for level in column.counts)
     count = 0
     bar = tqdm(total=1, bar_format=BAR, disable=None, leave=False, delay=1)
     with bar, _opened(output) as file:
-        for number, (raw, done) in enumerate(_batches(rows, schema)):
-            typed = conform(raw, schema)
+        for number, raw in enumerate(_batches(rows, reader)):
+            typed = loaded.typed(raw)
             predictions = loaded.predict_typed(typed)
             table = pd.DataFrame(loaded.task.columns(predictions))
             _write(_carried(raw, keep, table), file, header=not number)
@@ -48,9 +49,10 @@ def predict(
             if schema.target in raw:
                 scores.update(conform_target(raw[schema.target], schema), predictions)
             count += len(raw)
-            bar.update(done - bar.n)
+            bar.update(reader.share_done - bar.n)
     written = [f"Wrote {counted(count, 'row')} to {output}"] if output else []
-    for line in (*written, *(f"note: {found}" for found in drift.findings()), *scores.lines()):
+    notes = [f"note: {found}" for found in (*reader.notes, *drift.findings())]
+    for line in (*written, *notes, *scores.lines()):
         print(line, file=sys.stdout if output else sys.stderr)
 
 
@@ -71,16 +73,15 @@ def _check_files(rows: list[str], output: Path | None) -> None:
         raise UserError(f"-o {output} would overwrite the rows to predict. Name another file.")
 
 
-def _batches(rows: list[str], schema: Schema) -> Iterator[tuple[pd.DataFrame, float]]:
+def _batches(rows: list[str], reader: ReadState) -> Iterable[pd.DataFrame]:
     if not _is_typed(rows):
-        yield from read_batches(sys.stdin.buffer if rows == ["-"] else Path(rows[0]), schema)
-        return
+        return read_batches(sys.stdin.buffer if rows == ["-"] else Path(rows[0]), reader)
     cells = {}
     for cell in rows:
-        fitting = [name for name in schema.given.names if cell.startswith(f"{name}=")]
+        fitting = [name for name in reader.names if cell.startswith(f"{name}=")]
         name = max(fitting, key=len, default=cell.partition("=")[0])  # a name may hold a "="
         cells[name] = cell[len(name) + 1 :]
-    yield pd.DataFrame(cells, index=[1]), 1
+    return [pd.DataFrame(cells, index=[1])]
 
 
 def _carried(raw: pd.DataFrame, keep: list[str], predictions: pd.DataFrame) -> pd.DataFrame:
@@ -116,48 +117,39 @@ def _write(table: pd.DataFrame, file: BinaryIO, header: bool) -> None:
 def _for_csv(name: str, values: pd.Series) -> pd.Series:
     if values.dtype.kind not in "iuf":
         return defused_column(values)
-    return values.astype(np.float32) if name.startswith("probability_") else values  # true digits
+    # The networks compute in float32, so a probability's further digits would be noise.
+    return values.astype(np.float32) if name.startswith("probability_") else values
 
 
 class _Scores:
     """For new rows that come with their target, gathered batch by batch."""
 
     def __init__(self, task: Task) -> None:
-        self.task = task
-        self.known = self.unknown = 0
-        self._share = 1.0
+        self.task, self.unknown = task, 0
+        self._share, self._rng = 1.0, np.random.default_rng(0)
         self._kept: list[np.ndarray] = []  # each [rows, 1 + outputs]: the target, the predictions
-        self._rng = np.random.default_rng(0)
 
     def update(self, y: np.ndarray, predictions: np.ndarray) -> None:
         """`y` is NaN where the target is blank, or is a class that the model does not know."""
-        rows = np.column_stack([y, predictions])[~np.isnan(y)]
-        self.known += len(rows)
-        self.unknown += len(y) - len(rows)
-        self._kept.append(self._sample(rows, self._share))
+        self.unknown += int(np.isnan(y).sum())
+        drawn = ~np.isnan(y) & (self._rng.random(len(y)) < self._share)
+        self._kept.append(np.column_stack([y, predictions])[drawn])
         if sum(part.size for part in self._kept) > SCORED_CELLS:
-            self._kept = [self._sample(part, 0.5) for part in self._kept]
+            self._kept = [part[self._rng.random(len(part)) < 0.5] for part in self._kept]
             self._share /= 2
 
-    def lines(self) -> list[str]:
-        if not self.known + self.unknown:
-            return []
-        lines = [f"{self.unknown:,} rows have a blank or unknown target, and are not scored."]
-        if not self.known:
-            return lines
-        rows = np.concatenate(self._kept)
-        y = rows[:, 0].astype(self.task.dtype)
-        metrics = self.task.metrics(y, rows[:, 1:])
-        scores = ", ".join(f"{METRIC_NAMES[m]} {figure(metrics[m])}" for m in SHOWN if m in metrics)
-        among = f"a sample of {len(rows):,}" if self._share < 1 else f"{len(rows):,}"
-        return [f"Scores on {among} rows: {scores}", *(lines if self.unknown else [])]
-
-    def _sample(self, rows: np.ndarray, share: float) -> np.ndarray:
-        return rows[self._rng.random(len(rows)) < share]
+    def lines(self) -> Iterator[str]:
+        if any(map(len, self._kept)):
+            rows = np.concatenate(self._kept)
+            metrics = self.task.metrics(rows[:, 0].astype(self.task.dtype), rows[:, 1:])
+            among = f"a sample of {len(rows):,}" if self._share < 1 else f"{len(rows):,}"
+            yield f"Scores on {among} rows: {brief(metrics, {})}"
+        if self.unknown:
+            yield f"{self.unknown:,} rows have a blank or unknown target, and are not scored."
 
 
 def export(folder: Path, model: str, experiment: str | None, onnx: bool) -> None:
-    from foldwise.export import export_model
+    from foldwise.tracking.models import export_model
 
     export_model(locate(model, experiment), paths.require_empty(folder), onnx)
     print(f"Wrote {folder}. Its README.md says how to use it.")

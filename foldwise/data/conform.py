@@ -1,10 +1,8 @@
 """Raw rows to typed rows, by a training schema: the one path for test files and all prediction."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +12,7 @@ from foldwise.data.schema import Column, Schema
 from foldwise.errors import UserError, did_you_mean, quoted
 from foldwise.io.cells import GAPS, blanked, cell_error, distinct, level, unique_names
 from foldwise.io.dates import ParsedDates, iso_dates, read_dates
-from foldwise.io.formats import raw_batches
 from foldwise.io.numbers import Mark, ParsedNumbers, read_numbers
-from foldwise.io.source import naming, unpacked
 from foldwise.params import ColumnKind
 
 _TRUE = ("true", "t", "yes", "y", "1")
@@ -132,17 +128,6 @@ def _select(frame: pd.DataFrame, schema: Schema) -> dict[Column, pd.Series]:
         noun = "column" if len(absent) == 1 else "columns"
         raise UserError(f"The rows lack the {noun} {quoted(absent)}, which the model needs.{hint}")
     return {column: blanked(by_name[column.name], schema.missing) for column in schema.inputs}
-
-
-def read_batches(source: Path | BinaryIO, schema: Schema) -> Iterator[tuple[pd.DataFrame, float]]:
-    """Raw rows with all the file's columns, ready for `conform`, and the share of the file done.
-
-    The index is each row's line in the file. A file with only a header gives one empty batch.
-    """
-    state = schema.reader()
-    with naming(source if isinstance(source, Path) else "the input"), unpacked(source) as file:
-        for batch in raw_batches(file, state):
-            yield batch, state.share_done
 
 
 def typed_like(raw: pd.DataFrame, column: Column, train: pd.Series) -> Any:

@@ -21,10 +21,9 @@ LONE_ROWS = 12
 
 def derive_columns(dataset: Dataset, function: UserFunction, params: DataParams) -> Dataset:
     """The data set with what `function` makes of every column but the target."""
-    schema, table = dataset.schema, dataset.table
+    schema, table, own = dataset.schema, dataset.table, dataset.own
     if schema.image:
         raise UserError("data.derive is for tables, and these are images. Set it to null.")
-    own = len(table) - dataset.source.test_rows
     given = for_function(table.drop(columns=schema.target))
     probed = np.random.default_rng(0).permutation(own)[: min(PROBED_ROWS, own // 2 + 1)]
     unread = [c.name for c in schema.columns if not c.used]

@@ -52,7 +52,8 @@ def read_dataset(
         schema, train = _training_rows(raw, image, params, state, target)
     parts, notes = [train], state.notes
 
-    later = schema.reader()
+    categories = train.table.select_dtypes("category").dtypes
+    later = schema.reader(level for dtype in categories for level in dtype.categories)
     with naming(params.test or (path if frame is None else "test")):
         if params.test:
             with unpacked(Path(params.test)) as file:
@@ -109,10 +110,8 @@ def _content(path: Path, state: ReadState) -> tuple[dict[str, pd.Series], Any, A
 
 def _require_columns(params: DataParams, names: list[str], header: bool, lists: bool) -> None:
     """`lists` is false while data.derive has yet to add its columns."""
-    hint = (not header) * (
-        f" It was read as having no header, so its columns are {names[0]} to {names[-1]}. "
-        "If it has one, set data.header to true."
-    )
+    headless = f" It was read as having no header, so its columns are {names[0]} to {names[-1]}."
+    hint = "" if header else f"{headless} If it has one, set data.header to true."
     require_column(params.target, names, "data.target", hint)
     for key in ("drop", "categorical", "kinds") if lists else ():
         for name in getattr(params, key):

@@ -1,6 +1,7 @@
 """The typed table, and what was read as what. A model keeps that, to read new rows alike."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -80,11 +81,12 @@ class Schema(Record):
         position = len(names) if self.target_position is None else self.target_position
         return [*names[:position], self.target, *names[position:]]
 
-    def reader(self) -> ReadState:
-        """For another file than the training file."""
+    def reader(self, levels: Iterable[str]) -> ReadState:
+        """For another file than the training file, whose categories had these `levels`."""
         own = self.given
         orders = [own.names, [c.name for c in own.columns], [c.name for c in own.inputs]]
-        return ReadState(own.target, Layout(orders, own.header), "auto", own.sheet, own.encoding)
+        layout = Layout(orders, own.header, frozenset(levels))
+        return ReadState(own.target, layout, "auto", own.sheet, own.encoding)
 
 
 class Source(Record):
@@ -112,10 +114,14 @@ class Dataset:
     def inputs(self) -> pd.DataFrame:
         return self.table[[column.name for column in self.schema.inputs]]
 
+    @property
+    def own(self) -> int:
+        """How many of the first rows are not those of a given test set."""
+        return len(self.table) - self.source.test_rows
+
     def summary(self) -> list[str]:
         """The few lines that tell a user how their table was read."""
-        schema, source = self.schema, self.source
-        own = len(self.table) - source.test_rows
+        schema, source, own = self.schema, self.source, self.own
         given = f", and {counted(source.test_rows, 'test row')}" if source.test_rows else ""
         size = f"{counted(own, 'row')}, {counted(len(schema.names), 'column')}"
 
@@ -141,10 +147,9 @@ class Dataset:
     def write(self, folder: Path) -> None:
         self.schema.write(folder / "schema.json")
         self.source.write(folder / "source.json")
-        own = len(self.table) - self.source.test_rows
-        self.table.iloc[:own].to_parquet(folder / "table.parquet", index=False)
+        self.table.iloc[: self.own].to_parquet(folder / "table.parquet", index=False)
         if self.source.test_rows:
-            self.table.iloc[own:].to_parquet(folder / "test.parquet", index=False)
+            self.table.iloc[self.own :].to_parquet(folder / "test.parquet", index=False)
         write_arrays(folder / "rows.npz", {k: getattr(self, k) for k in ("y", "lines", "weights")})
 
     @classmethod

@@ -45,6 +45,8 @@ def plan_networks(encoded: Encoded, params: Params) -> list[Plan]:
         )
         for kind in kinds
     ]
+    if len({plan.model.name for plan in plans}) < len(plans):
+        raise UserError("model.networks has two files and functions of one name. Rename one.")
     _require_room(plans, encoded)
     return plans
 
@@ -87,8 +89,7 @@ def _model_config(
     original = numbers[: len(encoded.originals)]
     sample = original[:: 1 + len(original) // SAMPLE_ROWS]
     edges = [bin_edges(column, bins) for column in sample.T] if bins > 1 else []
-    # The other networks make do with the target encodings, if there are any.
-    embedded = kind in ("periodic", "plain") or not encoded.inputs.rates.size
+    embedded = kind in ("periodic", "plain")  # the others make do with the target encodings
     return ModelConfig(
         kind=kind,
         members=members,
@@ -103,7 +104,7 @@ def _model_config(
         dropout=dropout,
         input_dropout=dropout if task.drops_inputs and kind in ("bins", "periodic") else 0,
         outputs=task.width,
-        prior=(task.prior(encoded.trained_on) * (kind != "plain")).tolist(),
+        prior=[0] * task.width if kind == "plain" else task.prior(encoded.trained_on).tolist(),
         initializer=params.initializer,
         bias_initializer=params.bias_initializer,
     )

@@ -1,9 +1,8 @@
 """Learners that are not networks. They can join the blend, and they are the baselines.
 
-To add one, write a class with `kind`, `fit` and `predict` as Linear has, and put it into Learner.
+To add one, give a subclass of ByMember its `kind`, `fit` and `predict`, and put it into Learner.
 """
 
-import math
 import warnings
 from abc import abstractmethod
 from collections import defaultdict
@@ -17,7 +16,7 @@ from foldwise.features.encoder import Encoded
 from foldwise.nn.network import Fit, Predictor, Weights
 from foldwise.split import Member
 from foldwise.storage import Frozen
-from foldwise.tasks import Task
+from foldwise.tasks import LEAST_PROBABILITY, Task
 
 PENALTIES = (100.0, 10.0, 1.0, 0.1)
 MOST_ROUNDS = 300
@@ -27,7 +26,6 @@ BASELINE_ROWS = 100_000
 BASELINE_CELLS = 5_000_000  # rows x inputs
 BASELINE_PROBABILITIES = 2_000_000  # rows x classes
 HELD_OUT = 0.15  # of the training rows, where a learner is given no validation rows
-UNSEEN_CLASS = math.log(1e-6)  # the logit of a class that no training row has
 
 
 class Sample(NamedTuple):
@@ -48,7 +46,10 @@ class ByMember(Frozen):
 
     @abstractmethod
     def predict(self, weights: Weights, x: np.ndarray) -> np.ndarray:
-        """Outputs [rows, task.width]: logits, or standardised values."""
+        """[rows, 1] standardised values; or a logit for each class that `train` had, in order.
+
+        Of two classes, the second one's logit will do.
+        """
 
     @property
     def name(self) -> str:
@@ -60,7 +61,7 @@ class ByMember(Frozen):
             train, validation = (_sample(encoded, number, rows, task) for rows in member)
             weights = self.fit_alone(train, validation, task)
             fitted |= {f"{name}/{number}": array for name, array in weights.items()}
-            outputs.append(self.predict(weights, validation.x))
+            outputs.append(self.outputs(weights, validation.x))
         return Fit(fitted, np.concatenate(outputs), {})
 
     def fit_alone(self, train: Sample, validation: Sample, task: Task) -> Weights:
@@ -71,15 +72,22 @@ class ByMember(Frozen):
         if not np.ptp(train.y):
             raise UserError(f"The {self.name} learner has rows of only one target value. Add data.")
         quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+        known = np.isin(validation.y, train.y) | (not task.labels)
         with threadpool_limits(1), quiet:
-            return self.fit(train, validation, task)
+            weights = self.fit(train, validation.take(known), task)
+        scores = self.predict(weights, train.x[:1]).size
+        return weights | {"output_map": task.output_map(train.y, scores)}
+
+    def outputs(self, weights: Weights, x: np.ndarray) -> np.ndarray:
+        """[rows, task.width]"""
+        return self.predict(weights, x) @ weights["output_map"][:-1] + weights["output_map"][-1]
 
     def predictor(self, weights: Weights) -> Predictor:
         members: dict[str, Weights] = defaultdict(dict)
         for key, array in weights.items():
             name, _, member = key.rpartition("/")
             members[member][name] = array
-        return lambda inputs: np.stack([self.predict(w, inputs.matrix()) for w in members.values()])
+        return lambda inputs: np.stack([self.outputs(w, inputs.matrix()) for w in members.values()])
 
 
 class Linear(ByMember):
@@ -93,23 +101,25 @@ class Linear(ByMember):
 
         scaler = StandardScaler().fit(train.x)
 
-        def fitted(rows: Sample, penalty: float) -> Weights:
+        def fitted(rows: Sample, penalty: float) -> Any:
             model = LogisticRegression(C=1 / penalty) if task.labels else Ridge(penalty)
-            model.fit(scaler.transform(rows.x), rows.y, rows.weights)
-            columns, offset = output_columns(model, task)
-            kernel = np.atleast_2d(model.coef_ / scaler.scale_).T @ columns
-            bias = np.atleast_1d(model.intercept_) @ columns + offset - scaler.mean_ @ kernel
-            return {"kernel": kernel, "bias": bias}
+            return model.fit(scaler.transform(rows.x), rows.y, rows.weights)
 
-        rest, held = held_out(train, validation, task)
+        rest, (x, y, weights) = held_out(train, validation, task)
         best_loss, best_penalty = np.inf, PENALTIES[0]
-        for penalty in PENALTIES if len(held.y) else ():
-            outputs = self.predict(fitted(rest, penalty), held.x)
-            loss = task.loss(held.y, task.predictions(outputs) if task.labels else outputs)
-            if loss >= best_loss:
+        for penalty in PENALTIES if len(y) else ():
+            model, z = fitted(rest, penalty), scaler.transform(x)
+            if task.labels:
+                given = model.predict_proba(z)[np.arange(len(y)), model.classes_.searchsorted(y)]
+                losses = -np.log(given.astype(np.float64).clip(LEAST_PROBABILITY))
+            else:
+                losses = np.square(model.predict(z) - y)
+            if (loss := np.average(losses, weights=weights)) >= best_loss:
                 break
             best_loss, best_penalty = loss, penalty
-        return fitted(train, best_penalty)
+        model = fitted(train, best_penalty)
+        kernel = np.atleast_2d(model.coef_ / scaler.scale_).T
+        return {"kernel": kernel, "bias": model.intercept_ - scaler.mean_ @ kernel}
 
     def predict(self, weights: Weights, x: np.ndarray) -> np.ndarray:
         return x @ weights["kernel"] + weights["bias"]
@@ -143,17 +153,16 @@ class Trees(ByMember):
         model.fit(x, y, weights, **(stopping if len(held.y) else {}))
         # scikit-learn has no public way to a model's trees, short of a pickle.
         trees = [tree.nodes for each_round in model._predictors for tree in each_round]
-        nodes, (columns, offset) = np.concatenate(trees), output_columns(model, task)
+        nodes = np.concatenate(trees)
         fields = ("is_leaf", "feature_idx", "num_threshold", "left", "right", "value")
         return {name: nodes[name] for name in fields} | {
             "ends": np.cumsum([len(tree) for tree in trees]),
-            "columns": columns,
-            "bias": model._baseline_prediction[0] @ columns + offset,
+            "bias": model._baseline_prediction[0],
             "cut_short_at": np.array(rounds * (model.n_iter_ == rounds < MOST_ROUNDS)),
         }
 
     def predict(self, weights: Weights, x: np.ndarray) -> np.ndarray:
-        sums, features = np.zeros((len(weights["columns"]), len(x))), np.ascontiguousarray(x.T)
+        sums, features = np.zeros((len(weights["bias"]), len(x))), np.ascontiguousarray(x.T)
         for number, root in enumerate([0, *weights["ends"][:-1]]):
             pending = [(root, np.arange(len(x)))]
             while pending:
@@ -165,7 +174,7 @@ class Trees(ByMember):
                     left = values <= weights["num_threshold"][node]
                     pending.append((root + weights["left"][node], rows.compress(left)))
                     pending.append((root + weights["right"][node], rows.compress(~left)))
-        return sums.T @ weights["columns"] + weights["bias"]
+        return sums.T + weights["bias"]
 
 
 # All that model.learners can name.
@@ -180,23 +189,10 @@ def learners_named(names: Sequence[str]) -> list[Learner]:
     return [known[name] for name in names]
 
 
-def output_columns(model: Any, task: Task) -> tuple[np.ndarray, np.ndarray]:
-    """A matrix and an offset that turn a scikit-learn model's raw scores into outputs.
-
-    Its scores leave out a class that it has not seen, and two classes have only one.
-    """
-    if not task.labels:
-        return np.eye(1), np.zeros(1)
-    seen, each = model.classes_, np.eye(len(task.labels))
-    columns, offset = each[seen[1:] if len(seen) == 2 else seen], 1 - each[seen].sum(axis=0)
-    return columns[:, -task.width :], UNSEEN_CLASS * offset[-task.width :]
-
-
 def held_out(train: Sample, validation: Sample, task: Task) -> tuple[Sample, Sample]:
     """Rows to learn from, and rows to stop on: `validation`, or else a few of `train`."""
     if len(validation.y):
-        known = np.isin(validation.y, train.y) | (not task.labels)
-        return train, validation.take(known)
+        return train, validation
     order = _shuffled(task.strata(train.y))
     kept = len(order) - int(HELD_OUT * (len(order) - len(task.labels)))
     return train.take(order[:kept]), train.take(order[kept:])
@@ -222,7 +218,7 @@ def fit_baselines(encoded: Encoded, task: Task, test: np.ndarray) -> tuple[dict,
         notes.append(f"To save time, the baselines learned from {sample}. More may help them.")
     for name, learner in (("linear model", Linear()), ("boosted trees", Trees())):
         weights = learner.fit_alone(train, train.take(picked[:0]), task)
-        predictions[name] = task.predictions(learner.predict(weights, test))
+        predictions[name] = task.predictions(learner.outputs(weights, test))
         if rounds := weights.get("cut_short_at"):
             notes.append(f"To save time, the {name} were stopped after {rounds} rounds.")
     return predictions, notes

@@ -22,7 +22,7 @@ EMBEDDED_COUNT = 50  # rarer levels share one vector, which unseen levels get to
 MOST_EMBEDDED_LEVELS = 256
 WORDS = 256
 DATE_PARTS = ("days", "weekday", "day", "year_sin", "year_cos", "day_sin", "day_cos")
-Kinds = Mapping[str, list[str]]  # the names of the input columns, by their kind in the schema
+Kinds = Mapping[str, list[str]]  # the input columns' names, by their kind in the schema, or "pixel"
 
 
 class Feature(NamedTuple):
@@ -37,8 +37,8 @@ class Numbers(Frozen):
 
     @classmethod
     def fit(cls, rows: pd.DataFrame, kinds: Kinds, params: EncodeParams) -> list[Self]:
-        """As many encoders as the training rows call for, which may be none."""
-        return [cls(columns=kinds["number"])]
+        """The encoders for these training rows: an empty list if no column suits."""
+        return [cls(columns=kinds["number"] + kinds["pixel"])]
 
     def transform(self, rows: pd.DataFrame) -> np.ndarray:
         """[rows, features], each row from that row alone."""
@@ -73,7 +73,7 @@ class DateParts(Frozen):
 
 
 class MissingFlags(Frozen):
-    """For the numbers and dates that had blanks in training."""
+    """For the numbers, dates and booleans that had blanks in training."""
 
     kind: Literal["missing"] = "missing"
     part: ClassVar = "flags"  # these are booleans
@@ -81,8 +81,9 @@ class MissingFlags(Frozen):
 
     @classmethod
     def fit(cls, rows: pd.DataFrame, kinds: Kinds, params: EncodeParams) -> list[Self]:
-        names = [name for name in kinds["number"] + kinds["date"] if rows[name].hasnans]
-        return [cls(columns=names)] if names and params.missing == "flag" else []
+        filled = kinds["number"] + kinds["date"] if params.missing == "flag" else []
+        names = [name for name in filled + kinds["boolean"] if rows[name].hasnans]
+        return [cls(columns=names)] if names else []
 
     def transform(self, rows: pd.DataFrame) -> np.ndarray:
         return rows[list(self.columns)].isna().to_numpy(bool)
@@ -95,20 +96,16 @@ class Booleans(Frozen):
     kind: Literal["booleans"] = "booleans"
     part: ClassVar = "flags"
     columns: tuple[str, ...]
-    nullable: tuple[str, ...]
 
     @classmethod
     def fit(cls, rows: pd.DataFrame, kinds: Kinds, params: EncodeParams) -> list[Self]:
-        names = kinds["boolean"]
-        return [cls(columns=names, nullable=[n for n in names if rows[n].hasnans])] if names else []
+        return [cls(columns=kinds["boolean"])] if kinds["boolean"] else []
 
     def transform(self, rows: pd.DataFrame) -> np.ndarray:
-        flags = [rows[name].to_numpy(bool, na_value=False) for name in self.columns]
-        return np.column_stack(flags + [rows[name].isna().to_numpy() for name in self.nullable])
+        return np.column_stack([rows[name].to_numpy(bool, na_value=False) for name in self.columns])
 
     def features(self) -> list[Feature]:
-        blanks = [Feature(name, "is blank") for name in self.nullable]
-        return [Feature(name, "is true") for name in self.columns] + blanks
+        return [Feature(name, "is true") for name in self.columns]
 
 
 class Category(Frozen):

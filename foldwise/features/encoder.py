@@ -96,6 +96,9 @@ class Encoder(Record):
     @classmethod
     def fit(cls, rows: pd.DataFrame, schema: Schema, params: EncodeParams) -> Self:
         kinds = {k: [c.name for c in schema.inputs if c.kind == k] for k in get_args(ColumnKind)}
+        kinds["pixel"] = []
+        if schema.image:  # an encoder of numbers would spoil the picture's shape
+            kinds["pixel"], kinds["number"] = kinds["number"], []
         for name in params.label:
             if name not in (allowed := kinds["category"] + kinds["boolean"]):
                 hint = did_you_mean(name, allowed)
@@ -139,7 +142,8 @@ class Encoder(Record):
             {"kind": "numbers", "columns": old["numbers"]},
             *({"kind": "date_parts", "column": name} for name in old["dates"]),
             {"kind": "missing", "columns": [unscaled[i] for i in content["blank_numbers"]]},
-            {"kind": "booleans", "columns": old["booleans"], "nullable": content["blank_booleans"]},
+            {"kind": "booleans", "columns": old["booleans"]},
+            {"kind": "missing", "columns": content["blank_booleans"]},
             *(c | {"kind": c["method"], "column": c["name"]} for c in old["categories"]),
             *(words | {"kind": "words", "column": words["name"]} for words in old["texts"]),
         ]

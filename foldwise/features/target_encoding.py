@@ -17,6 +17,7 @@ from foldwise.tasks import Task
 SMOOTHING = 2.0  # a level starts as this many average rows
 PAIR_BUDGET = 4_000_000  # rows times pairs times classes; bounds the memory
 MOST_PAIRS = 45
+PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -44,26 +45,28 @@ def fit_target_encoder(
 
     Only the first `originals` rows are counted; the others were added by augmenting.
     """
-    folds, counted = rows.folds, rows[:originals]
+    folds, counted = rows.folds.astype(np.int64), rows[:originals]
+    if folds.max() < 2:  # too few to nest, so each is cut into parts
+        folds = folds * PARTS + rows.groups % PARTS
     k, targets = int(folds.max()) + 1, task.encoded_targets(counted.y)
     width = 1 + targets.shape[1]
-    pairs = _pairs(codes.shape[1] if k >= 3 else 0, len(codes) * (width - 1))
+    pairs = _pairs(codes.shape[1], len(codes) * (width - 1))
     tallies = np.column_stack([np.ones(originals), targets, np.square(targets)])
     tallies *= counted.weights_or_ones[:, None]
-    overall = _sum_by(counted.folds, tallies, k)  # [k, 1 + 2t]
+    overall = _sum_by(folds[:originals], tallies, k)  # [k, 1 + 2t]
     trained_on = [np.unique(folds[member.training]) for member in members]
 
     def encoding(sums: np.ndarray, among: np.ndarray) -> np.ndarray:
         """[levels, 1 + t] from sums [k, levels, 1 + t], in the folds `among`. Zero if unseen."""
         sums, total = sums[among].sum(axis=0), overall[among].sum(axis=0)
-        count, moments = sums[:, :1], total[1:].reshape(2, -1) / total[0]
+        count, moments = sums[:, :1], total[1:].reshape(2, -1) / (total[0] or 1)
         return np.hstack([np.log1p(count) / 4, task.lift(sums[:, 1:], count, moments, SMOOTHING)])
 
     by_member = np.empty((len(members), len(codes), len(pairs), width), np.float32)
     known, values = [np.zeros(0, np.int64)], []
     for number, keys in enumerate(_keys(codes, pairs).T):
         distinct, levels = np.unique(keys, return_inverse=True)
-        cells = counted.folds.astype(np.int64) * len(distinct) + levels[:originals]
+        cells = folds[:originals] * len(distinct) + levels[:originals]
         sums = _sum_by(cells, tallies[:, :width], k * len(distinct)).reshape(k, len(distinct), -1)
         known.append(distinct)
         values.append(encoding(sums, np.arange(k)))

@@ -1,4 +1,4 @@
-"""ParsedDates in the usual spellings. A time with a zone is taken to UTC."""
+"""Dates in the usual spellings. A time with a zone is taken to UTC."""
 
 import re
 from contextlib import suppress

@@ -6,7 +6,8 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import IO, Any, NamedTuple
+from pathlib import Path
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,13 @@ SAMPLE_BYTES = 2**16
 ENCODING_BYTES = 2**25
 # A few accents among numbers cannot tell one code page from another, so only one is on offer.
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+
+
+def read_batches(file: Path | BinaryIO, state: ReadState) -> Iterator[pd.DataFrame]:
+    """As raw_batches, from a path or a stream. A file with only a header gives one empty batch."""
+    name = file if isinstance(file, Path) else "the input"
+    with source.naming(name), source.unpacked(file) as raw:
+        yield from raw_batches(raw, state)
 
 
 def raw_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame]:
@@ -220,7 +228,7 @@ def _encoding(file: IO[bytes], state: ReadState) -> str:
             "It is not CSV, Excel, Parquet, JSON Lines, ARFF or .npz. Save it as one, or, if it is "
             "text in an old code page, set data.encoding."
         )
-    if encoding == "ascii":  # which every one of them starts with
+    if encoding == "ascii":  # a subset of UTF-8, and of the code pages
         return state.encoding if named else "utf-8"
     if not named and not encoding.lower().startswith("utf"):
         state.notes.append(f"Read as {encoding}. If letters look wrong, set data.encoding.")

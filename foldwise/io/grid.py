@@ -45,6 +45,7 @@ def grid_batches(rows: Iterator[Row], columns: Any, state: ReadState) -> Iterato
 
 def _data_rows(rows: Iterator[Row], width: int, header: Any, state: ReadState) -> Iterator[Row]:
     held: list[Row] = []  # empty rows, totals and lone remarks: no data, if the file ends with them
+    totals = _TOTALS - state.training.levels if state.training else _TOTALS
     for row in rows:
         line, cells = row
         if len(cells) != width:
@@ -59,7 +60,7 @@ def _data_rows(rows: Iterator[Row], width: int, header: Any, state: ReadState) -
             row = line, cells = line, cells[:width]
         if header and cells[-1] == header[-1] and cells[1:] == header[1:]:
             raise UserError(f"Line {line} repeats the header. Remove that line.")
-        if cells[0] in _TOTALS or (not (cells[0] and cells[-1]) and _is_empty(cells)):
+        if cells[0] in totals or (not (cells[0] and cells[-1]) and _is_empty(cells)):
             held.append(row)
             continue
         if held:
@@ -67,7 +68,7 @@ def _data_rows(rows: Iterator[Row], width: int, header: Any, state: ReadState) -
                 raise _uneven(remark, width)
             # New rows keep their empty ones, so that predictions line up with the user's rows.
             yield from (row for row in held if state.training or not _is_empty(row[1]))
-            held = []
+            held, totals = [], totals - {cells[0] for _, cells in held}  # a level like any other
         yield row
     if remarks := [line for line, cells in held if not _is_empty(cells)]:
         state.notes.append(f"Skipped {_lines(remarks)} below the table.")

@@ -1,4 +1,4 @@
-"""ParsedNumbers as people write them: 1,200.50 or 1.200,50, $1,200, 80%, (5)."""
+"""Numbers as people write them: 1,200.50 or 1.200,50, $1,200, 80%, (5)."""
 
 import re
 from contextlib import suppress

@@ -36,6 +36,7 @@ class Layout(NamedTuple):
 
     orders: list[list[str]]  # what a file may hold: every column, all but the target, the inputs
     header: bool
+    levels: frozenset[str]  # of its categories, where "Total" may be an ordinary one
 
 
 @dataclass

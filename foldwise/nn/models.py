@@ -16,7 +16,7 @@ from foldwise.features.encoder import Inputs
 from foldwise.nn.backend import TENSORFLOW, keras, setting, tf
 from foldwise.nn.network import KerasConfig, ModelConfig, Network
 
-LEAST_PROBABILITY = 1e-7  # as in Keras's own losses
+KERAS_EPSILON = 1e-7  # keeps a logarithm finite
 _SEEDING = threading.Lock()
 
 
@@ -87,7 +87,7 @@ class UserModel(keras.Model):
         y = tf.stack(outputs)
         if self.gives_probabilities:
             y = tf.concat([1 - y, y], -1) if y.shape[-1] == 1 else y
-            y = tf.math.log(y + LEAST_PROBABILITY)
+            y = tf.math.log(y + KERAS_EPSILON)
         return y[..., 1:] - y[..., :1] if y.shape[-1] > self.config.outputs else y
 
     def hidden_kernels(self) -> list[keras.Variable]:

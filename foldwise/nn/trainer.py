@@ -147,7 +147,8 @@ class Trainer:
             state.epochs += 1
             for name, value in scores.items():
                 state.curves.setdefault(name, []).append(float(value))
-            if loss < state.best_loss if config.patience else state.epochs == config.epochs:
+            improved, last = loss < state.best_loss, state.epochs == config.epochs
+            if improved if config.patience else last:
                 self.kept = {name: variable.numpy() for name, variable in self.ema.named.items()}
                 self.kept["outputs"], state.kept_epoch = outputs.numpy(), state.epochs
             state.best_loss, finished = min(state.best_loss, loss), self._finished
@@ -168,14 +169,14 @@ class Trainer:
             most += -most % size
         return batches([np.resize(rng.permutation(m.training), most) for m in self.members], size)
 
-    def epoch(self, rows: np.ndarray, rates: np.ndarray, averaging: float = 1.0) -> tuple:
-        """A step for each of `rows`, at its learning rate. `ema` then moves by `averaging`.
+    def epoch(self, rows: np.ndarray, lrs: np.ndarray, averaging: float = 1.0) -> tuple:
+        """A step for each of `rows` and of the learning rates. `ema` then moves by `averaging`.
 
         Gives the curves' values, the temperature-scaled validation loss, and the validation rows'
         outputs [members, rows, width], padded.
         """
         try:
-            scores, loss, outputs = self._compiled(*self._arguments(rows, rates, averaging))
+            scores, loss, outputs = self._compiled(*self._arguments(rows, lrs, averaging))
         except tf.errors.ResourceExhaustedError as error:
             raise UserError(
                 "Training ran out of memory or disk. Free some, or make model.hidden or "
@@ -223,14 +224,14 @@ class Trainer:
             variable.assign(self.kept.pop(name))
         print(f"Resuming from a checkpoint, after epoch {self.state.epochs}", flush=True)
 
-    def _arguments(self, rows: np.ndarray, rates: np.ndarray, averaging: float) -> tuple:
-        return self.data, tf.constant(rows), _floats(rates), _floats(averaging), self._validation
+    def _arguments(self, rows: np.ndarray, lrs: np.ndarray, averaging: float) -> tuple:
+        return self.data, tf.constant(rows), _floats(lrs), _floats(averaging), self._validation
 
     def _epoch(
-        self, data: Data, rows: Tensor, rates: Tensor, averaging: Tensor, validation: Tensor
+        self, data: Data, rows: Tensor, lrs: Tensor, averaging: Tensor, validation: Tensor
     ) -> tuple[Scores, tf.Tensor, tf.Tensor]:
         def step(i: tf.Tensor, sums: Scores) -> tuple[tf.Tensor, Scores]:
-            return i + 1, tf.nest.map_structure(tf.add, sums, self._step(data, rows[i], rates[i]))
+            return i + 1, tf.nest.map_structure(tf.add, sums, self._step(data, rows[i], lrs[i]))
 
         start = (0, dict.fromkeys(["weight", *self.task.curve_names], 0.0))
         sums = tf.while_loop(lambda i, _: i < rows.shape[0], step, start)[1]

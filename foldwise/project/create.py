@@ -20,9 +20,7 @@ EXAMPLE_FOLDER = PACKAGE / "examples"
 DOWNLOAD_TIMEOUT = 20
 
 # These speak of one table's columns or labels, so they cannot outlast it.
-ABOUT_THE_TABLE = re.compile(
-    r"(data|validate)\..*|.*\.(group|time|label|positive|threshold|slices)"
-)
+ABOUT_THE_TABLE = r"(data|validate)\..*|.*\.(group|time|label|positive|threshold|slices)"
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n    autostage = true\n"
 
 
@@ -95,9 +93,10 @@ def use_data(choice: Choice) -> dict[str, tuple[Any, Any]]:
     if leaving and former != "tutorial" and (EXAMPLE_FOLDER / f"{former}.yaml").exists():
         example = Example.named(former)
         recipe = [*example.settings(False).items(), *example.settings(True).items()]
-        stale |= {key for key, value in recipe if before[key] == value}
+        if example.params["data.target"] == before["data.target"]:  # else a file of the same name
+            stale |= {key for key, value in recipe if before[key] == value}
     if choice.example or settings["data.target"] != before["data.target"]:
-        stale |= {key for key in defaults if ABOUT_THE_TABLE.fullmatch(key)}
+        stale |= {key for key in defaults if re.fullmatch(ABOUT_THE_TABLE, key)}
     after = {key: defaults[key] for key in defaults if key in stale} | settings
     edit_params(after)
     return {key: (before[key], value) for key, value in after.items() if before[key] != value}
@@ -107,8 +106,8 @@ def _bring_own(choice: Choice) -> dict[str, Any]:
     assert choice.data
     data, test = _bring(choice.data, paths.RAW / choice.data.name), None
     if choice.test:
-        name = "test_" * (choice.test.name == choice.data.name) + choice.test.name
-        test = _bring(choice.test, paths.RAW / name)
+        prefix = "test_" if choice.test.name == choice.data.name else ""
+        test = _bring(choice.test, paths.RAW / f"{prefix}{choice.test.name}")
     return {"data.path": data, "data.target": choice.target, "data.test": test}
 
 

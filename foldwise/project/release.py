@@ -36,7 +36,7 @@ WRITTEN_BY_0_1_0 = (
     *("2d74981d8b74", "efea2cfcc7ad", "3a40b8681f5c", "1702f0eb6c5e", "dd45a101384a"),
     *("00420ffbe104", "4010c8b6e90a", "79d2aeb1c957", "60ff355b101c", "fa891ae15508"),
 )
-VARIABLES = f"""# For dvc.yaml: every stage depends on these. `foldwise upgrade` writes this file.
+VARS_TEXT = f"""# For dvc.yaml: every stage depends on these. `foldwise upgrade` writes this file.
 code: {paths.PINS}
 stack: {paths.PINS}
 # The digests of dvc.yaml and the stages as foldwise wrote them, by which it knows your edits.
@@ -185,7 +185,7 @@ def write_files() -> list[Path]:
     for path in changed:
         copy_file(TEMPLATE / path, path)
     written = json.dumps([digest_of_files(TEMPLATE / path) for path in PIPELINE])
-    texts = {paths.PINS: _pinned_requirements(), paths.VARIABLES: f"{VARIABLES}{written}\n"}
+    texts = {paths.PINS: _pinned_requirements(), paths.VARIABLES: f"{VARS_TEXT}{written}\n"}
     for name in (".dvcignore", ".gitignore"):
         own = _text(Path(name)).splitlines()
         new = [line for line in _text(TEMPLATE / name).splitlines() if line not in own]

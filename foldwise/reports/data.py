@@ -23,7 +23,7 @@ MOST_VALUES = 8
 
 def data_report(dataset: Dataset, validation: Validation) -> str:
     """Wide tables get charts for their strongest columns; images get one picture per class."""
-    schema, table = dataset.schema, dataset.table
+    schema, table, own = dataset.schema, dataset.table, dataset.own
     rows = _sample(len(table), CHARTED_ROWS)
     y, below = dataset.y[rows], "class mix" if schema.labels else "mean target"
     classes, names = np.zeros(len(y), int), list[str]()
@@ -32,7 +32,6 @@ def data_report(dataset: Dataset, validation: Validation) -> str:
         classes, names = commonest(labels, len(PALETTE), "{:,} other classes")
     strongest = [] if schema.image else list(validation.strengths)
     charted = [table[name].take(rows) for name in strongest[:MOST_CHARTS]]
-    own = len(table) - dataset.source.test_rows
     return render(
         "data.html",
         dataset=dataset,
@@ -92,9 +91,7 @@ def _distribution(values: pd.Series, y: Tensor, classes: Tensor, below: str) -> 
     present, width = values.notna().to_numpy(), classes.max() + 1
     values = values[present]
     ordered = values.dtype.kind in "iufM" and values.nunique() > MOST_VALUES
-    bins, labels = (
-        _binned(values) if ordered else commonest(values, MOST_VALUES, "{:,} other values")
-    )
+    bins, labels = _binned(values) if ordered else commonest(values, MOST_VALUES, "{:,} others")
     size = len(labels) - ordered  # bins have one edge more
     counts = np.bincount(bins * width + classes[present], minlength=size * width).reshape(-1, width)
     means = ratio(np.bincount(bins, y[present], size), counts.sum(axis=1))

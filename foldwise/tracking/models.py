@@ -1,4 +1,4 @@
-"""A saved model as an MLflow model: with its code, signature and requirements."""
+"""A saved model as an MLflow model that works anywhere: logged to a run, or exported."""
 
 import re
 import tempfile
@@ -9,14 +9,19 @@ from pathlib import Path
 import mlflow
 import numpy as np
 from mlflow import MlflowClient, entities, models, types
+from mlflow.types.schema import AnyType
 
 from foldwise.environment import PACKAGE, installed, library_settings
-from foldwise.model import Model
-from foldwise.nn.network import KerasConfig
+from foldwise.errors import UserError
+from foldwise.features.encoder import Inputs
+from foldwise.model import Model, user_functions
+from foldwise.storage import write_text
 
 MODEL_URI = "foldwise.model_uri"  # a run's tag
 LIBRARIES = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn")
 FOR_KERAS = ("keras", "tensorflow", "psutil")
+CHECKED_ROWS = 200
+TOLERANCE = 1e-4
 
 
 def log_model(client: MlflowClient, run_id: str, folder: Path) -> str:
@@ -57,9 +62,7 @@ def _signature(model: Model) -> models.ModelSignature:
     """
     kinds = {"f": "double", "i": "long", "b": "boolean"}
     columns = model.task.columns(model.task.predictions(np.zeros((1, model.task.width))))
-    inputs: list = [
-        types.ColSpec(types.schema.AnyType(), c.name) for c in model.schema.given.inputs
-    ]
+    inputs: list = [types.ColSpec(AnyType(), column.name) for column in model.schema.given.inputs]
     outputs: list = [types.ColSpec(kinds.get(columns[k].dtype.kind, "string"), k) for k in columns]
     return models.ModelSignature(types.Schema(inputs), types.Schema(outputs))
 
@@ -67,10 +70,49 @@ def _signature(model: Model) -> models.ModelSignature:
 def _requirements(model: Model) -> list[str]:
     """With what the user's own code imports, and TensorFlow only for a Keras model of theirs."""
     names = list(LIBRARIES)
-    if any(isinstance(learner, KerasConfig) for learner in model.learners.config.learners):
+    functions = user_functions(model.schema, model.numpy_ensemble.config.learners)
+    if any(function is not model.schema.derive for function in functions):
         names += FOR_KERAS
-    if imports := {name for function in model.functions for name in function.imports}:
+    if imports := {name for function in functions for name in function.imports}:
         providers = packages_distributions()
         names += sorted(own for name in imports for own in providers.get(name, ()))
     names = [re.sub(r"[-_]cpu$", "", name) for name in names]
     return [f"{name}=={installed(name)}" for name in dict.fromkeys(names)]
+
+
+def export_model(source: Path, folder: Path, onnx: bool = False) -> None:
+    """`source` holds a saved model. `folder` appears whole, or not at all."""
+    from foldwise.reports.charts import render
+
+    model = Model.read(source)
+    folder.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.absolute().parent, prefix=".export") as scratch:
+        save_model(source, whole := Path(scratch, "model"))
+        if onnx:
+            write_onnx(model, whole / "network.onnx")
+        write_text(whole / "README.md", render("export.md", model=model, onnx=onnx))
+        whole.replace(folder)
+
+
+def write_onnx(model: Model, path: Path) -> None:
+    """The graph takes those parts of Inputs that are not empty, and gives `predictions`.
+
+    It is held to predicting random inputs as the model does.
+    """
+    from foldwise.nn.models import write_graph
+
+    rng, encoder = np.random.default_rng(0), model.encoder
+    numbers, flags, codes = ((CHECKED_ROWS, len(encoder.features(p))) for p in Inputs._fields[:3])
+    rates = model.target_encoder.transform(np.zeros(codes, np.int64)).shape
+    sample = Inputs(
+        rng.standard_normal(numbers, np.float32),
+        rng.integers(2, size=flags, dtype=np.uint8),
+        rng.integers(max(1, sum(encoder.vectors)), size=codes, dtype=np.int32),
+        rng.standard_normal(rates, np.float32),
+    )
+    expected, found = (
+        model.numpy_ensemble.predict(sample),
+        write_graph(model.ensemble, sample, path),
+    )
+    if not (gap := np.abs(found - expected).max() / np.abs(expected).max()) <= TOLERANCE:
+        raise UserError(f"The ONNX graph is off by {gap:.2g}, so nothing was written. Drop --onnx.")

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
+from mlflow import MlflowClient, entities
+from mlflow.entities import DatasetInput, InputTag, Metric, Param, Run
 from PIL import Image
 
 from foldwise import paths
 from foldwise.data.schema import Source
 from foldwise.environment import git
 from foldwise.errors import UserError
+from foldwise.evaluation import KEY_METRICS
 from foldwise.params import Params, as_yaml
 from foldwise.tracking.models import log_model
 from foldwise.tracking.store import Store
@@ -37,13 +38,10 @@ NOTE = "mlflow.note.content"
 WHOLE = f"tags.`{FINGERPRINT}` LIKE '%'"  # a filter for the runs that hold a model
 LONGEST_NAME = 80
 MOST_CURVE_POINTS = 1000
-
-
 VIEW = "foldwise"
 # Without `workflowType`, the UI opens on its pages for language models.
 VIEW_ADDRESS = "/#/experiments/{}/runs?workflowType=machine_learning&viewStateShareKey=" + VIEW
 VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
-VIEW_COLUMNS = ("log_loss", "accuracy", "roc_auc", "rmse", "r2")
 
 
 def start_run(store: Store, source: Source, written: Mapping, name: str = "", **tags: str) -> str:
@@ -130,7 +128,7 @@ def log_training(client: MlflowClient, run_id: str, folder: Path) -> None:
             key = f"curves/{name}/{curve.network}"
             metrics += [Metric(key, values[epoch], _now(), epoch + 1) for epoch in epochs]
     client.log_batch(run_id, metrics, _params(training.resolved))
-    data = Dataset(source.name, source.digest[:32], "local", json.dumps({"uri": source.path}))
+    data = entities.Dataset(source.name, source.digest, "local", json.dumps({"uri": source.path}))
     client.log_inputs(run_id, [DatasetInput(data, [InputTag("mlflow.data.context", "training")])])
     client.log_text(run_id, training.summary, "model_summary.txt")
     for path in (folder / paths.TRAINING.name, folder / paths.OUT_OF_FOLD.name):
@@ -194,9 +192,9 @@ def catch_up(store: Store) -> None:
     if not (project / paths.TRAINING).exists():
         return
     run = client.get_run(run_of(store, project / paths.TRAIN))
-    needed = (paths.EVALUATED, paths.RUN_REPORT, paths.DATA_REPORT, paths.METRICS)
+    needed = (paths.REPORTED, paths.RUN_REPORT, paths.DATA_REPORT, paths.METRICS)
     pending = EVALUATED not in run.data.tags and all((project / path).exists() for path in needed)
-    if pending and (project / paths.EVALUATED).read_text() == run.data.tags[FINGERPRINT]:
+    if pending and (project / paths.REPORTED).read_text() == run.data.tags[FINGERPRINT]:
         with working_on(client, run.info.run_id):
             log_evaluation(client, run.info.run_id, project / paths.REPORTS)
 
@@ -233,7 +231,7 @@ def search_run(store: Store, source: Source, written: Mapping, search: str) -> I
 
 def _save_view(client: MlflowClient, run: Run, images: list[str]) -> None:
     """Scores as columns, and pictures side by side. MLflow's own view shows neither."""
-    shown = [name for name in run.data.metrics if name.partition("/")[2] in VIEW_COLUMNS]
+    shown = [name for name in run.data.metrics if name.partition("/")[2] in KEY_METRICS]
     pictures = [
         {"type": "IMAGE", "imageKeys": [key], "step": 0, "showRunParams": False, "uuid": key}
         | {"metricSectionId": "pictures", "deleted": False, "isGenerated": True}

@@ -1,6 +1,6 @@
 """What the checks found, in words that the terminal and the report share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import Literal
 
@@ -94,18 +94,10 @@ class Validation(Record):
         return "\n".join(lines)
 
 
-def offenders(
-    dataset: Dataset, rows: Iterable[int], columns: Sequence[str]
-) -> tuple[Offender, ...]:
+def offenders(dataset: Dataset, rows: Iterable[int], columns: list[str]) -> Iterator[Offender]:
     """Where the first of `rows` are in the user's files, and what they hold in `columns`."""
     source = dataset.source
-    first_test_row = len(dataset.table) - source.test_rows
-    test_path = source.test_path or source.path  # an .npz file can hold both
-    return tuple(
-        Offender(
-            file=PurePath(source.path if row < first_test_row else test_path).name,
-            line=int(dataset.lines[row]),
-            value=", ".join(shown(dataset.table[name].iloc[row]) for name in columns),
-        )
-        for row in sorted(rows)[:MOST_OFFENDERS]
-    )
+    for row in sorted(rows)[:MOST_OFFENDERS]:
+        path = source.test_path if row >= dataset.own and source.test_path else source.path
+        value = ", ".join(shown(dataset.table[name].iloc[row]) for name in columns)
+        yield Offender(file=PurePath(path).name, line=int(dataset.lines[row]), value=value)

@@ -27,13 +27,7 @@ SUSPECT = 0.7  # a column this strong on the sample is measured again on every r
 # Rows must agree where chance would have at least this many disagree, or it proves nothing.
 FEWEST_DISAGREEMENTS = 8
 SHARP = 0.8  # below this, single neighbours are a noisier measure than bands of values
-CALENDAR = {
-    "weekday": "day_of_week",
-    "month": "month",
-    "year": "year",
-    "day of the month": "day",
-    "hour": "hour",
-}
+CALENDAR = ("day_of_week", "month", "year", "day", "hour")
 TOLERATED = 0.05  # of the test rows, beyond what chance explains
 NEVER_CHANCE = 0.5
 
@@ -77,8 +71,7 @@ def signals(dataset: Dataset, repeated: np.ndarray) -> list[Signal]:
 
     Rows marked `repeated` are left out, since a row's copy always agrees with it.
     """
-    own = len(dataset.table) - dataset.source.test_rows
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(~repeated[:own]))
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~repeated[: dataset.own]))
     target = _Agreement(np.unique(dataset.y[rows], return_inverse=True)[1], dataset.schema.task)
     inputs = dataset.schema.inputs
     sample = _sample(target, int(np.clip(SCREENED_CELLS // len(inputs), *SCREENED_ROWS)))
@@ -144,8 +137,9 @@ def _aspects(values: pd.Series, target: _Agreement) -> Iterator[tuple[float, str
     if missing.any():
         yield target.within(missing.astype(int)), "whether it is missing"
     if values.dtype.kind == "M":
-        for aspect, part in CALENDAR.items():
-            yield _by_value(_codes(getattr(values.dt, part)), target), f"its {aspect}"
+        for part in CALENDAR:
+            codes = _codes(getattr(values.dt, part))
+            yield _by_value(codes, target), f"its {part.replace('day_of_week', 'weekday')}"
     if values.dtype.kind in "iufM":
         codes = np.unique(values.to_numpy(), return_inverse=True)[1]
         yield _by_order(codes, target), "its value"
@@ -208,8 +202,7 @@ def repeated_rows(keys: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def shared_rows(dataset: Dataset, keys: np.ndarray, allowed: bool) -> Check:
     """Whether more of a given test file is in the training file than chance explains."""
-    tests = dataset.source.test_rows
-    own = len(keys) - tests
+    tests, own = dataset.source.test_rows, dataset.own
     ordinary = ~natural_repeats(keys)
     shared = own + np.flatnonzero(np.isin(keys[own:], keys[:own]) & ordinary[own:])
     # A fresh row matches a training row about as often as a training row matches another.

@@ -14,7 +14,7 @@ from foldwise.data.schema import Dataset
 from foldwise.display import percent, shown
 from foldwise.errors import UserError, require_column
 from foldwise.params import ColumnRules, ValidateParams
-from foldwise.storage import Record, replacing
+from foldwise.storage import Record
 
 BETWEEN = "expect_column_values_to_be_between"
 IN_SET = "expect_column_values_to_be_in_set"
@@ -26,6 +26,7 @@ FAR = 100  # widths of a column's central 98%; long honest tails stay inside
 MOST_COLUMNS = 25  # per kind of rule, the worst first; each expectation costs milliseconds
 MOST_SPELLINGS = 1000
 Entry = dict[str, Any]  # as in validate.expectations: `type` and its arguments
+Expected = tuple[str, Entry]  # the type, and its arguments but for the column
 HAS_COLUMNS = "expect_table_columns_to_match_set"
 MOST_VALUES = 200  # a category with more is not listed
 FEWEST_VALUES = 20  # fewer say too little about a number's range
@@ -103,9 +104,7 @@ def users_rules(params: ValidateParams, table: pd.DataFrame) -> Iterator[Rule]:
         yield from_entry(entry, "validate.expectations", remedy.format("validate.expectations"))
 
 
-def _column_rules(
-    rules: ColumnRules, values: pd.Series, origin: str
-) -> Iterator[tuple[str, dict[str, Any]]]:
+def _column_rules(rules: ColumnRules, values: pd.Series, origin: str) -> Iterator[Expected]:
     limits = {"min_value": (rules.min, time.min), "max_value": (rules.max, time.max)}
     bounds: dict[str, Any] = {}
     for key, (limit, time_of_day) in limits.items():
@@ -217,8 +216,7 @@ def keep_suite(dataset: Dataset, path: Path) -> None:
     for name in [schema.target] if schema.image else kinds:
         for type_, arguments in _inferred(dataset.table[name], kinds[name]):
             entries.append({"type": type_, "column": name, **arguments})
-    with replacing(path) as scratch:
-        KeptSuite(expectations=tuple(entries)).write(scratch)
+    KeptSuite(expectations=tuple(entries)).write(path)
 
 
 def kept_rules(path: Path, table: pd.DataFrame) -> list[Rule]:
@@ -241,7 +239,7 @@ def kept_rules(path: Path, table: pd.DataFrame) -> list[Rule]:
     return [rule for rule in rules if lost.isdisjoint(rule.columns)]
 
 
-def _inferred(values: pd.Series, kind: str) -> Iterator[tuple[str, Entry]]:
+def _inferred(values: pd.Series, kind: str) -> Iterator[Expected]:
     present = values.dropna()
     missing = 1 - len(present) / len(values)
     if (mostly := _mostly(1.5 * missing + 0.05, len(values))) > 0:
@@ -257,7 +255,7 @@ def _mostly(exceptions: float, rows: int) -> float:
     return math.floor(1000 * (1 - exceptions - 3 * math.sqrt(exceptions / rows))) / 1000
 
 
-def _known_values(values: pd.Series) -> Iterator[tuple[str, Entry]]:
+def _known_values(values: pd.Series) -> Iterator[Expected]:
     """Where some values are rare, the next file brings new ones about as often."""
     counts = values.value_counts().loc[lambda counts: counts > 0]
     if not 0 < len(counts) <= MOST_VALUES:
@@ -267,7 +265,7 @@ def _known_values(values: pd.Series) -> Iterator[tuple[str, Entry]]:
         yield IN_SET, {"value_set": sorted(counts.index.tolist()), "mostly": mostly}
 
 
-def _usual_size(values: np.ndarray) -> Iterator[tuple[str, Entry]]:
+def _usual_size(values: np.ndarray) -> Iterator[Expected]:
     """A wide range catches stray values; the middle of the values catches a change of unit."""
     least, low, high, most = np.quantile(values, [0, 0.1, 0.9, 1])
     span = most - least

@@ -79,16 +79,13 @@ def _expectation(rule: Rule, position: int, table: pd.DataFrame) -> Any:
         if isinstance(value, dict) and "$PARAMETER" in value:
             raise UserError(f"{rule.origin}: give {argument} a value in place of $PARAMETER.")
         if argument not in known:
-            raise UserError(
-                f'{rule.origin}: {rule.type} takes no argument "{argument}".'
-                + did_you_mean(argument, known)
-            )
+            hint = did_you_mean(argument, known)
+            raise UserError(f'{rule.origin}: {rule.type} takes no argument "{argument}".{hint}')
     for name in rule.columns:
         require_column(name, table.columns, rule.origin)
+    meta: dict[str, Any] = {"meta": {"position": position}}
     try:
-        return expectation_class(
-            **{**_typed_arguments(rule, table), "meta": {"position": position}}
-        )
+        return expectation_class(**_typed_arguments(rule, table) | meta)
     except (ValueError, TypeError, GreatExpectationsError) as error:
         raise UserError(f"{rule.origin}: {rule.type} is not valid: {_cause(error)}.") from None
 

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foldwise.data.conform import conform, read_batches
+from foldwise.data.conform import conform
 from foldwise.data.infer import conform_target
 from foldwise.errors import UserError
+from foldwise.io.formats import read_batches
 
 HEADER = "id,size,shop,y,code,illness,member,day\n"
 BODY = """\
@@ -47,7 +48,7 @@ def as_text(**changes):
 
 def conformed(content, schema):
     stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
-    return pd.concat(conform(batch, schema) for batch, _ in read_batches(stream, schema))
+    return pd.concat(conform(batch, schema) for batch in read_batches(stream, schema.reader(())))
 
 
 def test_text_pandas_json_and_typed_rows_are_alike(schema, expected):
@@ -173,12 +174,13 @@ def test_a_headerless_file_of_another_width_is_refused(schema):
 
 def test_batches_keep_every_row_as_written_with_its_line(schema, save, monkeypatch):
     monkeypatch.setattr("foldwise.io.grid.batch_rows", lambda columns: 5)
-    batches = list(read_batches(save(TRAIN + "\n,,,,,,,\n" + BODY + ",,,,,,,\n"), schema))
-    rows = pd.concat(batch for batch, _ in batches)
-    assert [len(batch) for batch, _ in batches] == [5, 5, 3]
+    reader = schema.reader(())
+    batches = list(read_batches(save(TRAIN + "\n,,,,,,,\n" + BODY + ",,,,,,,\n"), reader))
+    rows = pd.concat(batches)
+    assert [len(batch) for batch in batches] == [5, 5, 3]
     assert rows.index.tolist() == [*range(2, 8), *range(9, 16)]
     assert rows["id"].tolist()[:2] == ["01", "02"]
-    assert batches[-1][1] == 1
+    assert reader.share_done == 1
 
 
 def test_an_error_cites_the_line_in_the_file(schema):
@@ -197,3 +199,11 @@ def test_a_lone_row_of_words_is_not_taken_for_a_header(read):
     schema = read("town,shop,y\n" + "Oslo,big,a\nBern,small,b\n" * 3).schema
     assert conformed("Oslo,small\n", schema).iloc[0].tolist() == ["Oslo", "small"]
     assert conformed("Oslo, Ost;small\n", schema).iloc[0].tolist() == ["Oslo, Ost", "small"]
+
+
+def test_last_rows_of_the_level_total_are_rows_and_a_footer_is_not(read):
+    table = "cover,x,y\n" + "Total,1,a\nPart,2,b\n" * 3 + "Total,3,a\n"
+    dataset, new = read(table), b"cover,x\nPart,1\nTotal,2\nTotal,3\n"
+    assert len(dataset.table) == 7
+    for levels, rows in ((["Part", "Total"], 3), (["Part"], 1)):
+        assert len(next(read_batches(io.BytesIO(new), dataset.schema.reader(levels)))) == rows

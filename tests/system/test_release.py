@@ -116,7 +116,7 @@ def test_editing_ones_own_files_reruns_the_right_stages_and_no_stored_model(trai
     assert trained.run("dvc status").startswith("ingest:")
     pd.testing.assert_frame_equal(predictions(trained, "champion"), before)
     ranking = trained.run("foldwise compare")
-    assert "code.net.py" in ranking and "not paired" not in ranking
+    assert "code.networks-net.py" in ranking and "not paired" not in ranking
 
 
 def test_python_gives_the_stages_metrics_and_any_folder_of_the_project_will_do(
