@@ -62,7 +62,7 @@ class FitResult:
         """Write the model, the reports, the metrics and the plots. `load` takes the folder."""
         from foldwise.reports.run import write_run_reports
 
-        folder = paths.require_empty(Path(folder))
+        folder = paths.require_empty(Path(folder).expanduser())
         self.trained.write(folder)
         write_run_reports(self.evaluation, self.trained.record, folder)
         write_text(folder / paths.DATA_REPORT.name, self.data_report)
@@ -120,7 +120,8 @@ def fit(
     `test` holds test rows, in place of a split. `verbose` shows the training's progress.
     """
     settings = params_from(params)
-    if target is None and "target" not in settings.data.model_fields_set:
+    unnamed = target is None and "target" not in settings.data.model_fields_set
+    if unnamed or getattr(target, "ndim", 0):
         raise UserError('Name the column to predict, as in foldwise.fit(table, "price").')
     given = {"data.path": _path(table) or "DataFrame"}
     given |= {} if target is None else {"data.target": spell(target)}
@@ -157,7 +158,7 @@ def load(model: str | Path = "latest", experiment: str | None = None) -> Model:
 def locate(model: str | Path, experiment: str | None = None) -> Path:
     """The folder of the model that `load` would give."""
     project, latest = paths.enclosing_project(), model == "latest" and not experiment
-    root = (project or Path()) if latest else Path(model)
+    root = (project or Path()) if latest else Path(model).expanduser()
     for folder in (root, root / IN_MLFLOW_MODEL, root / paths.MODEL, root / paths.MODEL.name):
         if (folder / "weights.npz").is_file():
             return folder
@@ -170,5 +171,5 @@ def locate(model: str | Path, experiment: str | None = None) -> Path:
     from foldwise.tracking.store import open_store
 
     with open_store(paths.require_runs(f"{model} is not a folder with a model, and this")) as store:
-        history = History.of(store, experiment)
+        history = History.of(store, experiment, model)
         return history.model_folder(history.find(model)) / IN_MLFLOW_MODEL

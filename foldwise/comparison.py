@@ -98,10 +98,7 @@ def _require_same_rows(a: Scored, b: Scored) -> None:
             f"{shared:,} in common), so they cannot be paired. Run both with the same split."
         )
     if not np.array_equal(a.y, b.y) or a.predictions.shape != b.predictions.shape:
-        raise UserError(
-            "These runs predict different targets, so they cannot be paired. "
-            "Run both with the same data and target."
-        )
+        raise UserError("These runs predict different targets, so they cannot be paired.")
 
 
 def intervals(task: Task, scored: Scored) -> dict[str, Interval]:

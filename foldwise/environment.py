@@ -70,9 +70,8 @@ def optional(module: str, extra: str) -> Any:
 
 
 def installed(library: str) -> str | None:
-    for name in (library, f"{library}-cpu"):  # TensorFlow has a second, smaller distribution
-        with suppress(PackageNotFoundError):
-            return version(name)
+    with suppress(PackageNotFoundError):
+        return version(library)
     return None
 
 
@@ -115,10 +114,8 @@ def require_memory(size: float, job: str, remedy: str) -> None:
     if CONTAINER_LIMIT.exists() and (limit := CONTAINER_LIMIT.read_text().strip()).isdigit():
         free = min(free, int(limit) - psutil.Process().memory_info().rss)
     if size > free:
-        raise UserError(
-            f"{job} needs about {size / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is "
-            f"free. {remedy}"
-        )
+        sizes = f"{size / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is free"
+        raise UserError(f"{job} needs about {sizes}. {remedy}")
 
 
 def run_and_exit(work: Callable[[], object]) -> NoReturn:

@@ -29,7 +29,7 @@ class _Estimator(BaseEstimator):
         self.params = params
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        frame = self._frame(X, reset=True)
+        frame = self._frame(X, reset=True).reset_index(drop=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         name = getattr(y, "name", None)
@@ -39,7 +39,6 @@ class _Estimator(BaseEstimator):
         if weights is not None:  # a row that counts for nothing must not shape an encoder either
             kept = weights > 0
             frame, target = frame[kept], target._replace(y=target.y[kept])
-            weights = weights[kept] / weights[kept].mean()
         if len(frame) < 2:
             raise UserError("There is only 1 sample to learn from. Add rows.")
 
@@ -58,6 +57,8 @@ class _Estimator(BaseEstimator):
         if ids := [c.name for c in columns if c.kind == "identifier" and not c.dropped]:
             remedy = 'To use one, give it a kind, as in params={"data.kinds": {"id": "number"}}.'
             warnings.warn(f"Left out as identifiers: {quoted(ids)}. {remedy}", stacklevel=2)
+        if weights is not None:
+            weights = weights[dataset.lines] / weights[dataset.lines].mean()
         _, encoded = pipeline.prepare(replace(dataset, weights=weights), params, with_test=False)
         self.model_ = pipeline.train(encoded, params).model
         self._names = list(frame)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,7 @@ class Model:
     def predict_proba(self, rows: pd.DataFrame) -> pd.DataFrame:
         """A column of probabilities for each label."""
         self.task.require_classes("predict_proba", "Use predict.")
-        labels = Classification(labels=self.task.labels).label_values
+        labels = cast(Classification, self.task).label_values
         return pd.DataFrame(self.predict_typed(self.typed(rows)), rows.index, labels)
 
     def answers(self, rows: pd.DataFrame) -> pd.DataFrame:

@@ -189,11 +189,8 @@ class DecisionParams(Section):
     def require_default(self, reason: str) -> None:
         """For a target that does not have two classes."""
         for name in ("positive", "threshold"):
-            if getattr(self, name) != (default := DecisionParams.model_fields[name].default):
-                raise UserError(
-                    f"decision.{name} applies to a target with two classes, but {reason}. "
-                    f"Set it back to {default}."
-                )
+            if getattr(self, name) != DecisionParams.model_fields[name].default:
+                raise UserError(f"decision.{name} needs two classes, but {reason}. Remove it.")
 
 
 class EvaluateParams(Section):

@@ -75,6 +75,4 @@ def home_of(project: Path) -> Path:
 def require_inside(folder: Path, file: str | None, key: str) -> None:
     """dvc.yaml cannot list a file that a parameter may or may not name, so it lists a folder."""
     if file and not Path(os.path.abspath(file)).is_relative_to(folder.absolute()):  # noqa: PTH100
-        raise UserError(
-            f'{key} names "{file}", where DVC would not notice a change. Put it in {folder}/.'
-        )
+        raise UserError(f'{key} names "{file}", which DVC does not watch. Put it in {folder}/.')

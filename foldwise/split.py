@@ -12,7 +12,7 @@ from foldwise.display import cell
 from foldwise.errors import UserError, quoted, require_column
 from foldwise.params import SplitParams
 from foldwise.rows import Rows
-from foldwise.storage import Record
+from foldwise.storage import write_text
 
 TEST = -1
 LEFT_OUT = -2  # would be a training row, but is tied to a test row
@@ -20,10 +20,6 @@ LEFT_OUT = -2  # would be a training row, but is tied to a test row
 # common than this is a common answer, which new data will hold too.
 NATURAL_SHARE = 0.02
 NATURAL_COUNT = 20
-
-
-class _Notes(Record):
-    sentences: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -40,12 +36,13 @@ class Split:
         return self.rows[self.rows.folds == TEST]
 
     def write(self, folder: Path) -> None:
-        _Notes(sentences=self.notes).write(folder / "notes.json")
+        write_text(folder / "notes.txt", "\n".join(self.notes))
         self.rows.write(folder / "places.npz")
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return cls(Rows.read(folder / "places.npz"), _Notes.read(folder / "notes.json").sentences)
+        notes = (folder / "notes.txt").read_text("utf-8").split("\n")
+        return cls(Rows.read(folder / "places.npz"), tuple(notes))
 
 
 class Member(NamedTuple):

@@ -51,6 +51,7 @@ STRATA = 10
 class Classification(Frozen):
     kind: Literal["classification"] = "classification"
     labels: tuple[str, ...]
+    label_dtype: str | None = None
     positive: int | None = None  # a position in labels if there are two of them
     threshold: float = 0.5  # the positive class is chosen from this probability up
     softmax: bool = False  # whether two classes get an output each
@@ -74,7 +75,9 @@ class Classification(Frozen):
 
     @property
     def label_values(self) -> np.ndarray:
-        """The labels as integers, booleans or strings, such that str() gives each as written."""
+        """As a DataFrame had them, or else such that str() gives each as its file wrote it."""
+        if self.label_dtype:
+            return np.array(self.labels, self.label_dtype)
         if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in self.labels):
             return np.array([int(label) for label in self.labels], dtype=np.int64)
         if set(self.labels) == {"False", "True"}:
@@ -320,10 +323,8 @@ def _named_positive(labels: tuple[str, ...], target: str, name: str) -> int:
     lowered = [label.lower() for label in labels]
     if name in ("True", "False") and name.lower() in lowered:
         return lowered.index(name.lower())
-    raise UserError(
-        f'decision.positive is "{name}", but the classes of "{target}" are '
-        f"{quoted(labels)}.{did_you_mean(name, labels)}"
-    )
+    known = f"{quoted(labels)}.{did_you_mean(name, labels)}"
+    raise UserError(f'decision.positive is "{name}", but the classes of "{target}" are {known}')
 
 
 def _best_threshold(goal: str | Costs, is_positive: Tensor, scores: Tensor, weights: Any) -> float:

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from samples import QUICK, customers
 
 import foldwise
+from foldwise import pipeline
 from foldwise.environment import SETTINGS
 from foldwise.errors import UserError
+from foldwise.params import Params
 
 PARAMS = QUICK | {"train.epochs": 20}
 
@@ -121,3 +124,19 @@ def test_loading_and_predicting_import_nothing_heavy(run, tmp_path):
     )
     heavy = "tensorflow keras mlflow great_expectations sklearn scipy matplotlib ruamel chardet"
     assert not set(heavy.split()) & set(python(code, tmp_path).split())
+
+
+@pytest.mark.parametrize("labels", [["0", "1"], [0.5, 1.5], [3, 4], [False, True]], ids=str)
+def test_a_frames_labels_come_back_in_their_own_type(labels):
+    table = pd.DataFrame({"x": [n % 2 + n / 150 for n in range(200)], "y": labels * 100})
+    model = foldwise.fit(table, "y", QUICK).model
+    assert set(model.predict(table)) == set(model.predict_proba(table)) == set(labels)
+
+
+def test_durations_arrow_lists_and_an_index_with_blanks_are_read():
+    table = customers(60)[["cost (€)", "income"]].set_axis(pd.Index([None, *range(59)], "Int64"))
+    table["wait"] = pd.to_timedelta([n * n / 7 for n in range(60)], "s")
+    table["tags"] = pd.array([[1], [2, 3]] * 30, pd.ArrowDtype(pa.list_(pa.int64())))
+    dataset = pipeline.ingest(Params().changed({"data.target": "income"}), table)
+    assert [column.kind for column in dataset.schema.inputs] == ["number", "number", "category"]
+    assert dataset.table["wait"][7] == 7

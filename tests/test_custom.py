@@ -93,6 +93,7 @@ def test_a_change_that_no_training_row_needed_is_still_made_to_new_rows(deriving
     [
         ("return rows.assign(a=rows.debt - rows.debt.mean())", 'another "a" when the other rows'),
         ("return rows.assign(a=rows.debt.shift())", 'another "a" when the other rows'),
+        ("return rows.assign(a=rows.debt.clip(upper=9 * rows.debt.std()))", "another"),
         ("return rows.assign(a=np.random.rand(len(rows)))", "nothing random"),
         ("return rows.join(pd.get_dummies(rows.name.str[:2]))", "when the other rows change"),
         ("return rows.assign(a=rows['late'])", "features/own.py, line 3: KeyError: 'late'"),
@@ -208,7 +209,7 @@ def test_an_ordinary_keras_model_is_trained_and_stored(write, code, target, metr
     extra = {"band": pd.qcut(table["cost (€)"], 3, list("abc")), "double": table["cost (€)"] * 2.1}
     table = table.assign(**{target: extra.get(target, table["income"])})
     ready = prepared(table, OWN | {"data.target": target, "decision.calibrate": False})
-    trained = trained_on(ready)
+    trained = trained_on(ready, {"train.epochs": 60})
     scores = scores_of(ready, trained)
     assert scores[metric] > 0.85 and scores.get("log_loss", 0) < 0.55
 
@@ -252,6 +253,30 @@ def test_images_reach_a_keras_model_in_their_own_shape(write, tmp_path):
     assert scores_of(ready, trained_on(ready))["accuracy"] > 0.9
 
 
+UNSEEDED = """
+    import numpy as np
+    from keras import Sequential, layers
+    def build(shape, outputs):
+        scale = np.random.default_rng().normal()
+        return Sequential([layers.Lambda(lambda x: x * scale), layers.Dense(outputs)])
+"""
+
+
+def test_the_manuals_gelu_has_an_onnx_form(write, tmp_path):
+    pytest.importorskip("onnxruntime")
+    write("networks/own.py", sequential("outputs, 'gelu'"))
+    write_onnx(trained_on(prepared(customers(), OWN)).model, tmp_path / "network.onnx")
+    assert (tmp_path / "network.onnx").exists()
+
+
+def test_a_dropped_code_keeps_its_leading_zero_for_the_function(deriving):
+    table = loans(99).assign(zip=["01234", "12111", "02345"] * 33)
+    params = deriving("return rows.assign(area='a' + rows.zip.str[:2])")
+    ready = prepared(table, params | {"data.drop": ["zip"], "data.target": "late"})
+    areas = conform(table.astype({"zip": int}), ready.dataset.schema)["area"]
+    assert areas[:3].tolist() == ["a01", "a12", "a02"]
+
+
 @pytest.mark.parametrize(
     ("code", "changes", "message"),
     [
@@ -261,8 +286,10 @@ def test_images_reach_a_keras_model_in_their_own_shape(write, tmp_path):
         ("def build(): pass", {}, "takes 0 positional arguments but 2"),
         ("def build(shape, outputs): pass", {}, "returns NoneType"),
         (SUBCLASSED.replace("Net(outputs)", "NET\n    NET = Net(1)"), {}, "the same layer"),
+        (sequential("outputs, 'softmax'"), {}, "softmax of one unit"),
+        (UNSEEDED, {}, "random values that are not weights"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_keras_model_that_cannot_work_says_why(write, code, changes, message):
     write("networks/own.py", code)

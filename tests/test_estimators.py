@@ -110,3 +110,10 @@ def test_a_row_of_no_weight_changes_nothing():
     )
     plain = FoldwiseRegressor(TINY).fit(x, x[:, 0])
     np.testing.assert_allclose(weighted.predict(x), plain.predict(x), atol=1e-5)
+
+
+def test_weights_follow_their_rows_when_incomplete_ones_are_dropped():
+    X, y = np.random.default_rng(0).random((200, 2)), np.arange(200) % 2
+    X[:50:3, 0] = np.nan
+    model = FoldwiseClassifier(QUICK | {"data.incomplete_rows": "drop"})
+    assert model.fit(X, y, 1 + 8 * y).predict_proba(X)[:, 1].mean() == pytest.approx(0.9, abs=0.05)

@@ -58,7 +58,7 @@ def test_an_unknown_positive_class_gets_a_suggestion():
 @pytest.mark.parametrize("labels", [(), ("a", "b", "c")])
 @pytest.mark.parametrize(("name", "value"), [("positive", "a"), ("threshold", "f1")])
 def test_options_for_two_classes_are_refused_elsewhere(labels, name, value):
-    with pytest.raises(UserError, match=f"decision.{name} applies to a target with two classes"):
+    with pytest.raises(UserError, match=f"decision.{name} needs two classes"):
         task_of(labels, **{name: value})
 
 

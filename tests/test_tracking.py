@@ -97,3 +97,10 @@ def test_requirements_have_tensorflow_only_for_a_keras_model_and_what_the_users_
         export_model(run.save(f"run{number}") / "model", Path(f"out{number}"))
         found.append(set(re.findall(r"(.+)==", Path(f"out{number}/requirements.txt").read_text())))
     assert found[1] - found[0] >= {"tensorflow", "keras", "scipy"}
+
+
+def test_latest_is_the_named_experiments_and_a_whole_id_needs_none(runs):
+    first, _ = runs[0].log("shop"), runs[1].log("other")
+    expected = runs[0].model.answers(customers())
+    for model in (foldwise.load(first), foldwise.load(experiment="shop")):
+        pd.testing.assert_frame_equal(model.answers(customers()), expected)

@@ -4,7 +4,7 @@ import csv
 import io
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import BinaryIO
 
@@ -39,7 +39,7 @@ def predict(
     reader = schema.reader(level for column in loaded.profile.columns for level in column.counts)
     count = 0
     bar = tqdm(total=1, bar_format=BAR, disable=None, leave=False, delay=1)
-    with bar, _opened(output) as file:
+    with bar, _opened(output) as file, redirect_stdout(sys.stderr):  # the user's code may print
         for number, raw in enumerate(_batches(rows, reader)):
             typed = loaded.typed(raw)
             predictions = loaded.predict_typed(typed)

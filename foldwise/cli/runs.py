@@ -112,7 +112,7 @@ def _table(entries: list[dict[str, Any]]) -> list[str]:
 
 def promote(reference: str, experiment: str | None, force: bool) -> None:
     with open_store(paths.require_runs()) as store:
-        history = History.of(store, experiment)
+        history = History.of(store, experiment, reference)
         challenger, champion = history.find(reference), history.aliased(CHAMPION)
         name = f'"{challenger.info.run_name}"'
         if champion and champion.info.run_id == challenger.info.run_id:

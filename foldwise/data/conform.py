@@ -11,8 +11,7 @@ from foldwise.custom import UserFunction
 from foldwise.data.schema import Column, Schema
 from foldwise.errors import UserError, did_you_mean, quoted
 from foldwise.io.cells import GAPS, blanked, cell_error, distinct, level, unique_names
-from foldwise.io.dates import ParsedDates, iso_dates, read_dates
-from foldwise.io.numbers import Mark, ParsedNumbers, read_numbers
+from foldwise.io.values import Mark, ParsedDates, ParsedNumbers, iso_dates, read_dates, read_numbers
 from foldwise.params import ColumnKind
 
 _TRUE = ("true", "t", "yes", "y", "1")

@@ -12,14 +12,22 @@ from foldwise.data.conform import as_categories, as_dates, as_strings, typed
 from foldwise.data.schema import Column, Schema
 from foldwise.errors import UserError, counted, quoted
 from foldwise.io.cells import GAPS, TRUTHS, aliases, blanked, cell_error, distinct, level
-from foldwise.io.dates import is_date, iso_dates, read_dates
-from foldwise.io.numbers import LARGEST, Mark, ParsedNumbers, is_number, read_numbers
+from foldwise.io.values import (
+    LARGEST,
+    Mark,
+    ParsedNumbers,
+    is_date,
+    is_number,
+    iso_dates,
+    read_dates,
+    read_numbers,
+)
 from foldwise.params import ColumnKind, DataParams
 from foldwise.tasks import Classification
 
 SAMPLE = 500  # rows that settle how a column looks; all rows are then held to that
 FEW_LEVELS = 20  # distinct values that could well be a category's levels
-_NATIVE: dict[str, ColumnKind] = {"i": "number", "u": "number", "f": "number", "M": "date"}
+_NATIVE: dict[str, ColumnKind] = {**dict.fromkeys("iufm", "number"), "M": "date"}
 _CODE = re.compile(r"0[0-9]+")
 _BAND = re.compile(r"[<>≤≥]=?\s*[\d.,]+|[\d.,]+\s*(\+|(-|to)\s*[\d.,]+|or \w+)")
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|index( level \d+)?|idx|unnamed 0|row ?num(ber)?")
@@ -43,7 +51,7 @@ def read_column(values: pd.Series, params: DataParams, mark: Mark | None) -> tup
             raise
         column, array = _read_as("category", values, params, mark)  # no model reads it
 
-    told = chosen and (chosen, "set in params.yaml")
+    told = chosen and (chosen, "as you set it")
     kind, reason = told or _role(name, column.kind, pd.Series(array))
     found = {"kind": kind, "reason": reason or column.reason, "dropped": name in params.drop}
     if kind == "category":
@@ -223,10 +231,7 @@ def check_target(y: np.ndarray, labels: tuple[str, ...], name: str) -> None:
     """Refuse a target that cannot be learned and scored. `y` holds no blanks."""
     if len(np.unique(y)) < 2:
         only = f'is "{labels[int(y[0])]}"' if labels else f"is {y[0]:g}"
-        raise UserError(
-            f'The target "{name}" {only} in every row, so there is nothing to learn. '
-            "Check data.target."
-        )
+        raise UserError(f'The target "{name}" {only} in every row. Check data.target.')
     if not labels:
         return
     or_regression = ", or set data.task to regression" if all(map(is_number, labels)) else ""

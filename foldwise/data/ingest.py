@@ -1,8 +1,9 @@
-"""A user's file or frame becomes one typed table. Only its training rows decide how."""
+"""A user's file or frame, and the columns derived from it, become one typed table."""
 
 import hashlib
 import re
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,9 @@ import pyarrow as pa
 
 from foldwise.custom import UserFunction
 from foldwise.data import infer
-from foldwise.data.conform import conform, typed, typed_like
-from foldwise.data.derive import derive_columns
+from foldwise.data.conform import conform, derived, for_function, kind_of, typed, typed_like
 from foldwise.data.infer import Target
-from foldwise.data.schema import Column, Dataset, Schema, Source, stack
+from foldwise.data.schema import NOT_RETURNED, Column, Dataset, Schema, Source, stack
 from foldwise.errors import UserError, counted, require_column
 from foldwise.io.cells import blanked, spell, unique_names
 from foldwise.io.formats import NPZ_TARGET, NPZ_TARGET_NAMES, read_npz, read_whole
@@ -23,6 +23,9 @@ from foldwise.io.source import ReadState, check_columns, is_arrays, naming, unpa
 from foldwise.params import DataParams
 
 _ENDINGS = r"(\.(csv|tsv|txt|data|parquet|jsonl?|ndjson|arff))?\.(gz|bz2|xz|zst|zip)$|\.\w+$"
+_LABEL_DTYPES = {"string": "object", "floating": "float64"}
+PROBED_ROWS = 500  # on which data.derive is held to making each row from that row alone
+LONE_ROWS = 12
 
 
 class _Part(NamedTuple):
@@ -33,8 +36,8 @@ class _Part(NamedTuple):
 def read_dataset(
     params: DataParams, frame: Any = None, test: Any = None, target: Target | None = None
 ) -> Dataset:
-    """`frame` and `test` stand in for data.path and data.test, and `target` for reading that."""
-    path, image, declared = Path(params.path), None, []
+    """Given test rows decide nothing. `frame`, `test` and `target` stand in for what is read."""
+    path, image, declared, label_dtype = Path(params.path), None, [], None
     test = test if test is None else _raw(test)
     state = ReadState(spell(params.target), None, params.header, params.sheet, params.encoding)
     with naming(path) if frame is None else nullcontext():
@@ -43,6 +46,8 @@ def read_dataset(
             test = own_test if test is None else test
         else:
             raw, state.header = dict(_raw(frame).items()), True
+            written = raw.get(state.target, pd.Series()).dropna().to_numpy()
+            label_dtype = _LABEL_DTYPES.get(pd.api.types.infer_dtype(written))
             declared = [name for name, values in raw.items() if values.dtype == "category"]
         drop, categorical = map(spell, params.drop), map(spell, (*params.categorical, *declared))
         names = {"target": state.target, "drop": [*drop], "categorical": [*categorical]}
@@ -50,6 +55,7 @@ def read_dataset(
         params = DataParams(**params.model_dump() | names | {"kinds": kinds})  # all unpadded
         _require_columns(params, list(raw), bool(state.header), lists=not params.derive)
         schema, train = _training_rows(raw, image, params, state, target)
+    schema = schema.model_copy(update={"label_dtype": label_dtype})
     parts, notes = [train], state.notes
 
     categories = train.table.select_dtypes("category").dtypes
@@ -91,7 +97,8 @@ def _raw(frame: pd.DataFrame) -> pd.DataFrame:
     check_columns(frame.shape[1])
     if frame.empty:
         raise UserError("The table has no rows of data.")
-    index = frame.index.rename(None) if frame.index.dtype.kind == "i" else range(len(frame))
+    numbered = frame.index.dtype.kind == "i" and not frame.index.hasnans
+    index = frame.index.rename(None) if numbered else range(len(frame))
     return frame.set_axis(unique_names(frame.columns), axis=1).set_axis(index).infer_objects()
 
 
@@ -215,3 +222,82 @@ def _digest(table: pd.DataFrame) -> str:
         else:
             digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().tobytes())
     return digest.hexdigest()[:16]
+
+
+def derive_columns(dataset: Dataset, function: UserFunction, params: DataParams) -> Dataset:
+    """The data set with what `function` makes of every column but the target."""
+    schema, table, own = dataset.schema, dataset.table, dataset.own
+    if schema.image:
+        raise UserError("data.derive is for tables, and these are images. Set it to null.")
+    given = for_function(table.drop(columns=schema.target))
+    probed = np.random.default_rng(0).permutation(own)[: min(PROBED_ROWS, own // 2 + 1)]
+    unread = [c.name for c in schema.columns if not c.used]
+    spare = [name for name in unread if _does_without(function, _some(given, probed), name)]
+    given = given.drop(columns=spare)
+    result = derived(function, given)
+    if schema.target in result:
+        raise UserError(f'{function} returns the target "{schema.target}". Rename that column.')
+    _require_row_by_row(function, given, result, probed)
+
+    columns, needed = {c.name: c for c in schema.columns}, {c.name: c for c in schema.columns}
+    for name, column in columns.items():
+        if column.used and name not in result:
+            columns[name] = column.model_copy(update={"dropped": True, "reason": NOT_RETURNED})
+        elif not column.used and name in given:  # the model does without it, but not the function
+            kind = column.kind if column.kind == "category" else kind_of(table[name])
+            needed[name] = column.model_copy(update={"dropped": False, "kind": kind})
+    arrays = dict(table.items())
+    for name, values in result.set_axis(pd.Index(dataset.lines, name="line")).items():
+        if name not in given or not result[name].equals(given[name]):
+            columns[name], arrays[name] = _as_typed(blanked(values, params.missing), own, params)
+
+    underived = schema.model_copy(update={"columns": tuple(needed.values())})
+    changes = {"columns": tuple(columns.values()), "derive": function, "underived": underived}
+    table = pd.DataFrame(arrays, copy=False)
+    return replace(dataset, table=table, schema=schema.model_copy(update=changes))
+
+
+def _as_typed(values: pd.Series, own: int, params: DataParams) -> tuple[Column, pd.Series]:
+    """A derived column, whose kind follows from the `own` rows that precede given test rows."""
+    column, array = infer.read_column(values.iloc[:own].infer_objects(), params, ".")
+    parts, test = [pd.Series(array)], values.iloc[own:]
+    if len(test):
+        read = typed(test, column) if column.used else typed_like(test.to_frame(), column, parts[0])
+        parts.append(pd.Series(read))
+    return column, stack([part.to_frame() for part in parts])[0]
+
+
+def _some(rows: pd.DataFrame, positions: Any) -> pd.DataFrame:
+    return rows.iloc[positions].reset_index(drop=True)
+
+
+def _does_without(function: UserFunction, rows: pd.DataFrame, name: str) -> bool:
+    whole = derived(function, rows)
+    if name in whole and not whole[name].equals(rows[name]):
+        return False
+    with suppress(UserError):
+        without = derived(function, rows.drop(columns=name))
+        return without.equals(whole.drop(columns=name, errors="ignore"))
+    return False
+
+
+def _require_row_by_row(function: UserFunction, given: Any, result: Any, probed: Any) -> None:
+    """A mean or a rank over the table would learn from test rows, and be another for new rows."""
+    blanks = np.unique(given.isna().to_numpy().argmax(axis=0))[:LONE_ROWS]
+    numbers = given.select_dtypes("float").dropna(axis=1, how="all")
+    ends = np.unique([numbers.idxmin(), numbers.idxmax()])[: 5 * LONE_ROWS]  # where a clip shows
+    for positions in (probed, *([row] for row in (*probed[:LONE_ROWS], *blanks, *ends))):
+        apart, together = derived(function, _some(given, positions)), _some(result, positions)
+        for name in dict.fromkeys([*together, *apart]):
+            if name not in apart or name not in together or not _same(apart[name], together[name]):
+                raise UserError(
+                    f'{function} gives a row another "{name}" when the other rows change, so new '
+                    "rows would get other values than training did. Compute each row from its own "
+                    "cells: with fixed numbers in place of a mean or a rank, and nothing random."
+                )
+
+
+def _same(first: pd.Series, second: pd.Series) -> bool:
+    if first.dtype.kind == second.dtype.kind == "f":
+        return np.allclose(first.astype(float), second.astype(float), 1e-6, 1e-12, equal_nan=True)
+    return list(map(spell, first)) == list(map(spell, second))

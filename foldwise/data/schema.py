@@ -50,6 +50,7 @@ class Schema(Record):
     columns: tuple[Column, ...]  # in the file's order, without the target
     target: str
     labels: tuple[str, ...]  # the classes as the user wrote them, sorted; none for regression
+    label_dtype: str | None = None  # a DataFrame's; a file's labels are typed by their spelling
     image: tuple[int, int, int] | None = None  # height, width, channels, if the inputs are pixels
     target_position: int | None = None  # among the file's columns; None for last
     target_decimal: Literal[".", ","] = "."
@@ -63,7 +64,8 @@ class Schema(Record):
     @property
     def task(self) -> Task:
         """With nothing fitted yet."""
-        return Classification(labels=self.labels) if self.labels else Regression()
+        classes = Classification(labels=self.labels, label_dtype=self.label_dtype)
+        return classes if self.labels else Regression()
 
     @property
     def given(self) -> "Schema":

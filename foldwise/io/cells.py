@@ -48,8 +48,9 @@ def distinct(values: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Codes [rows] and texts, such that `texts[codes[i]]` spells row i. A text may repeat."""
     if len(values) < 32:  # hashing costs more than it saves
         return np.arange(len(values)), [spell(value) for value in values.array]
-    if values.dtype == object and pd.api.types.infer_dtype(values) != "string":
-        values = values.map(spell)  # lists cannot be hashed, and True would pass for 1
+    nested = isinstance(values.dtype, pd.ArrowDtype) and values.dtype.pyarrow_dtype.num_fields
+    if nested or (values.dtype == object and pd.api.types.infer_dtype(values) != "string"):
+        values = values.astype(object).map(spell)  # lists have no hash, and True would pass for 1
     codes, uniques = pd.factorize(values, use_na_sentinel=False)
     narrow = uniques.dtype == np.float32  # widening would spell 0.1 with 17 digits
     return codes, [spell(value) for value in (uniques.array if narrow else uniques.tolist())]

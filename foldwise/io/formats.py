@@ -90,10 +90,8 @@ def _sheet_name(book: Any, state: ReadState) -> str:
     if state.sheet in book.sheet_names:
         return str(state.sheet)
     if state.sheet is not None and not state.training:
-        raise UserError(
-            f'data.sheet is "{state.sheet}", but the sheets are {quoted(book.sheet_names)}.'
-            + did_you_mean(state.sheet, book.sheet_names)
-        )
+        sheets, hint = quoted(book.sheet_names), did_you_mean(state.sheet, book.sheet_names)
+        raise UserError(f'data.sheet is "{state.sheet}", but the sheets are {sheets}.{hint}')
     expected = state.names
 
     def promise(name: str) -> tuple[int, int]:
@@ -208,9 +206,8 @@ def _text_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame]:
                 state.share_done = file.tell() / size
                 yield batch
     except UnicodeError as error:
-        raise UserError(
-            f"It is not text in the encoding {encoding}. Save it as UTF-8, or set data.encoding."
-        ) from error
+        remedy = "Save it as UTF-8, or set data.encoding."
+        raise UserError(f"It is not text in the encoding {encoding}. {remedy}") from error
 
 
 def _encoding(file: IO[bytes], state: ReadState) -> str:

@@ -9,9 +9,8 @@ import pandas as pd
 
 from foldwise.errors import UserError, counted
 from foldwise.io.cells import GAPS, spell, unique_names
-from foldwise.io.dates import is_date
-from foldwise.io.numbers import is_number
 from foldwise.io.source import Layout, ReadState, batch_rows, check_columns
+from foldwise.io.values import is_date, is_number
 
 Row = tuple[int, list[Any]]  # a line number, and the cells that start there
 FIRST_ROWS = 100  # the header is looked for in these

@@ -60,7 +60,7 @@ class UserModel(keras.Model):
         self.config, self.prior = config, (0.0,) * config.outputs
         with _seeded(seed), config.function.running():
             self.members = [_build(config) for _ in range(config.members)]
-            self.gives_probabilities = _gives_probabilities(self.members[0], config.shape)
+            self.gives_probabilities = _gives_probabilities(config)
         if self.gives_probabilities and not config.classes:
             raise UserError(
                 f"{config.function} gives values from 0 to 1, but this is a regression. "
@@ -130,10 +130,18 @@ def write_graph(ensemble: KerasEnsemble, sample: Inputs, path: Path) -> np.ndarr
         return {"predictions": ensemble.call(inputs)}
 
     try:
-        tf2onnx.convert.from_function(predict, specs, opset=17, output_path=str(path))
+        more = {"custom_op_handlers": {"Erfc": (_erfc, [])}, "output_path": str(path)}
+        tf2onnx.convert.from_function(predict, specs, opset=17, **more)
         return onnxruntime.InferenceSession(path).run(None, feed)[0]
     except Exception as error:  # the two libraries share no class of error
         raise UserError(f"The model has no ONNX form ({str(error)[:300]}). Drop --onnx.") from error
+
+
+def _erfc(graph: Any, node: Any, name: str, _: Any) -> None:
+    """As 1 - erf. ONNX lacks it, and Keras's gelu needs it."""
+    one, erf = graph.make_const(f"{name}_one", np.float32(1)), graph.make_node("Erf", node.input)
+    node.type = "Sub"
+    graph.replace_inputs(node, [*one.output, *erf.output])
 
 
 def dropout(x: tf.Tensor, rate: tf.Variable, key: tf.Tensor) -> tf.Tensor:
@@ -177,12 +185,16 @@ def _build(config: KerasConfig) -> keras.Model:
     return model
 
 
-def _gives_probabilities(model: keras.Model, shape: tuple[int, ...]) -> bool:
+def _gives_probabilities(config: KerasConfig) -> bool:
     """Whether it ends in a sigmoid or a softmax: only then do wild weights give 0 to 1."""
-    rng, own, outputs = np.random.default_rng(0), model.get_weights(), []
-    for _ in range(4):
+    rng, model, twin, outputs = np.random.default_rng(0), _build(config), _build(config), []
+    for x in rng.standard_normal((4, 16, *config.shape), np.float32):
         for weight in model.trainable_weights:
             weight.assign(rng.normal(0, 2, weight.shape))
-        outputs.append(model(rng.standard_normal((16, *shape), np.float32)))
-    model.set_weights(own)
+        outputs.append(model(x))
+    twin.set_weights(model.get_weights())
+    if not np.allclose(twin(x), outputs[-1], equal_nan=True):
+        raise UserError(f"{config.function} has random values that are not weights. Seed them.")
+    if np.allclose(outputs, 1):
+        raise UserError(f"{config.function} ends in a softmax of one unit. Use a sigmoid.")
     return not np.any((np.array(outputs) < 0) | (np.array(outputs) > 1))

@@ -20,7 +20,7 @@ from foldwise.params import read_yaml
 from foldwise.storage import copy_file, write_text
 
 HEADING = "# Set up with: pip install -r requirements.txt. `foldwise upgrade` rewrites the pins."
-RELEASE = re.compile(r"^foldwise\b.*# (\S+), code (\w+)", re.MULTILINE)
+RELEASE = re.compile(r"^foldwise\b.*# (\S+, code \w+)", re.MULTILINE)
 REQUIREMENT = re.compile(r"([\w.-]*)(\[.*?\])?\s*(?:==\s*([^\s;#]+))?")  # name, extras, version
 
 # A wheel carries the repository's own project files; a checkout has them around it.
@@ -50,18 +50,16 @@ def installed_versions() -> dict[str, str | None]:
 
 
 def read_pins() -> dict[str, str]:
-    """Keyed as installed_versions is. None of them, unless foldwise itself is pinned."""
+    """Keyed as installed_versions is."""
     text = _text(paths.PINS)
-    if not (release := RELEASE.search(text)):
-        return {}
     versions = {name: version for name, _, version in map(_parts, text.splitlines())}
-    stack = {name: versions[name] for name in NUMERICAL_STACK if versions.get(name)}
-    return {"foldwise": f"{release[1]}, code {release[2]}", **stack}
+    versions["foldwise"] = "".join(RELEASE.findall(text)[:1])
+    return {name: versions[name] for name in ("foldwise", *NUMERICAL_STACK) if versions.get(name)}
 
 
 def require_pins() -> None:
     """Refuse to work on other versions than the project's."""
-    if not paths.VARIABLES.exists():
+    if not _text(paths.VARIABLES):
         raise UserError("This project is from an earlier release. Run: foldwise upgrade")
     if read_yaml(paths.VARIABLES)["code"] != paths.PINS.name:
         return  # foldwise's own repository, where DVC watches the library itself
@@ -82,8 +80,8 @@ def _pinned_requirements() -> str:
     """The text of requirements.txt for what is installed. The user's other lines stay."""
     versions, pins = installed_versions(), read_pins()
     lines = [line for line in _text(paths.PINS).splitlines() if line != HEADING]
-    own = {_parts(line)[0].removesuffix("-cpu"): line for line in lines}
-    others = [line for line in lines if _parts(line)[0].removesuffix("-cpu") not in versions]
+    own = {_parts(line)[0]: line for line in lines}
+    others = [line for line in lines if _parts(line)[0] not in versions]
     pinned = []
     for name, version in versions.items():
         extras = _parts(own.get(name, ""))[1]
@@ -154,7 +152,7 @@ def upgrade_project() -> list[str]:
             f"This project is on foldwise {release}, which is newer than the installed "
             f"{foldwise.__version__}. Run: pip install -r {paths.PINS}"
         )
-    known = read_yaml(paths.VARIABLES)["written"] if paths.VARIABLES.exists() else WRITTEN_BY_0_1_0
+    known = read_yaml(paths.VARIABLES)["written"] if _text(paths.VARIABLES) else WRITTEN_BY_0_1_0
     lines, changed = [], []
     for path in (LIBRARY_COPY, *PIPELINE):
         new = None if path == LIBRARY_COPY else digest_of_files(TEMPLATE / path)

@@ -1,5 +1,6 @@
 """Finding earlier runs, and their models."""
 
+import re
 import tempfile
 from dataclasses import dataclass
 from functools import partial
@@ -34,15 +35,15 @@ class History:
     runs: list[Run]
 
     @classmethod
-    def of(cls, store: Store, name: str | None = None) -> "History":
-        """`name` is by default that of the data that was last trained on."""
+    def of(cls, store: Store, name: str | None = None, reference: str = "") -> "History":
+        """By default that of the run whose id is `reference`, or else the last trained in."""
         catch_up(store)
         client = store.client
         experiments = {e.name: e.experiment_id for e in client.search_experiments()}
-        if name is None and (store.project / paths.TRAINING).exists():
-            name = Training.read(store.project / paths.TRAINING).source.name
-        elif name is None:
-            if not (last := client.search_runs(list(experiments.values()), WHOLE, max_results=1)):
+        search = partial(client.search_runs, list(experiments.values()), max_results=1)
+        whole_id = re.fullmatch("[0-9a-f]{32}", reference) and search(f"run_id = '{reference}'")
+        if not (name := name or (None if whole_id else _trained_here(store))):
+            if not (last := whole_id or search(WHOLE)):
                 raise UserError("Nothing has been trained here yet. Run dvc repro.")
             name = str(client.get_experiment(last[0].info.experiment_id).name)
         if name not in experiments:
@@ -53,8 +54,10 @@ class History:
 
     def find(self, reference: str) -> Run:
         """By `latest`, a registry alias such as `@champion`, a name, or the start of an id."""
-        if reference == "latest" and (self.store.project / paths.TRAINING).exists():
+        if reference == "latest" and self.name == _trained_here(self.store):
             return self.client.get_run(run_of(self.store, self.store.project / paths.TRAIN))
+        if reference == "latest" and self.runs:
+            return self.runs[0]
         if aliased := self.aliased(reference.removeprefix("@")):
             return aliased
         named = [run for run in self.runs if run.info.run_name == reference]
@@ -64,10 +67,8 @@ class History:
             raise UserError(f'"{reference}" fits several runs. Give one of their ids: {ids}.')
         if not found:
             hint = did_you_mean(reference, [run.info.run_name for run in self.runs])
-            raise UserError(
-                f'The experiment "{self.name}" has no run or alias "{reference}".'
-                f"{hint or ' foldwise compare lists the runs.'}"
-            )
+            hint = hint or " foldwise compare lists the runs."
+            raise UserError(f'Experiment "{self.name}" has no run or alias "{reference}".{hint}')
         return found[0]
 
     def aliased(self, alias: str) -> Run | None:
@@ -99,14 +100,17 @@ class History:
 
     def _outcome(self, run: Run) -> tuple[Training, Scored]:
         if loss_of(run) is None:
-            raise UserError(
-                f'The run "{run.info.run_name}" has no out-of-fold predictions to compare, as its '
-                "split.folds is 1."
-            )
+            raise UserError(f'"{run.info.run_name}" cannot be compared, as its split.folds is 1.')
         with tempfile.TemporaryDirectory() as folder:
             fetch = partial(self.client.download_artifacts, run.info.run_id, dst_path=folder)
             training, cv = fetch(paths.TRAINING.name), fetch(paths.OUT_OF_FOLD.name)
             return Training.read(Path(training)), Scored.read(Path(cv))
+
+
+def _trained_here(store: Store) -> str | None:
+    """The experiment of the model in data/train."""
+    path = store.project / paths.TRAINING
+    return Training.read(path).source.name if path.exists() else None
 
 
 def loss_of(run: Run) -> float | None:

@@ -1,6 +1,5 @@
 """A saved model as an MLflow model that works anywhere: logged to a run, or exported."""
 
-import re
 import tempfile
 import warnings
 from importlib.metadata import packages_distributions
@@ -76,7 +75,6 @@ def _requirements(model: Model) -> list[str]:
     if imports := {name for function in functions for name in function.imports}:
         providers = packages_distributions()
         names += sorted(own for name in imports for own in providers.get(name, ()))
-    names = [re.sub(r"[-_]cpu$", "", name) for name in names]
     return [f"{name}=={installed(name)}" for name in dict.fromkeys(names)]
 
 

@@ -86,10 +86,7 @@ def from_entry(entry: Mapping[str, Any], origin: str, remedy: str) -> Rule:
     arguments = dict(entry)
     type_ = arguments.pop("type", None)
     if not isinstance(type_, str):
-        raise UserError(
-            f"{origin} has an entry with no type ({shown(arguments)}). "
-            f"Add one, such as `type: {BETWEEN}`."
-        )
+        raise UserError(f"{origin} has an entry with no type ({shown(arguments)}). Add its `type`.")
     return Rule(type_, arguments, origin, remedy)
 
 

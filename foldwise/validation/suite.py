@@ -69,10 +69,8 @@ def _batches(rules: Sequence[Rule], table: pd.DataFrame) -> dict[tuple[str, ...]
 def _expectation(rule: Rule, position: int, table: pd.DataFrame) -> Any:
     types = registry.list_registered_expectation_implementations()
     if rule.type not in types:
-        raise UserError(
-            f'{rule.origin} has the type "{rule.type}", which Great Expectations does not know.'
-            + did_you_mean(rule.type, types)
-        )
+        hint = did_you_mean(rule.type, types)
+        raise UserError(f'{rule.origin}: Great Expectations has no type "{rule.type}".{hint}')
     expectation_class = registry.get_expectation_impl(rule.type)
     known = set(expectation_class.__fields__) - {"id", "batch_id", "catch_exceptions"}
     for argument, value in rule.arguments.items():

@@ -36,7 +36,7 @@ def test_predict_carries_ids_as_text_scores_the_rows_and_says_what_is_new(traine
     )
     rows.to_csv(trained / "new.csv", sep=";", decimal=",", index=False)
     output = trained.run("foldwise predict new.csv --keep id -o out.csv")
-    assert "gold" in output and "Scores on 40 rows: accuracy" in output
+    assert "gold" in output and "Scores on 40 rows: log loss" in output
     answers = pd.read_csv(trained / "out.csv", dtype={"id": str})
     assert list(answers) == ["id", "prediction", "probability_<=50K", "probability_>50K"]
     assert answers["id"][:2].tolist() == ["'=1+1", "000"]
