@@ -10,6 +10,7 @@ from samples import QUICK, customers
 
 import foldwise.tracking
 from foldwise import paths
+from foldwise.cli.runs import compare
 from foldwise.errors import UserError
 from foldwise.storage import write_text
 from foldwise.tracking.history import History
@@ -104,3 +105,12 @@ def test_latest_is_the_named_experiments_and_a_whole_id_needs_none(runs):
     expected = runs[0].model.answers(customers())
     for model in (foldwise.load(first), foldwise.load(experiment="shop")):
         pd.testing.assert_frame_equal(model.answers(customers()), expected)
+
+
+def test_runs_on_other_rows_are_not_passed_off_as_paired(runs, capsys):
+    other = foldwise.fit(customers(), "income", QUICK | {"split.seed": 1})
+    ids = [runs[0].log(), other.log()]
+    compare([], None, as_json=False)
+    assert "not paired" in capsys.readouterr().out
+    with pytest.raises(UserError, match="different rows"):
+        compare(ids, None, as_json=False)

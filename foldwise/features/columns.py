@@ -73,7 +73,7 @@ class DateParts(Frozen):
 
 
 class MissingFlags(Frozen):
-    """For the numbers, dates and booleans that had blanks in training."""
+    """For columns that had blanks in training."""
 
     kind: Literal["missing"] = "missing"
     part: ClassVar = "flags"  # these are booleans
@@ -81,8 +81,11 @@ class MissingFlags(Frozen):
 
     @classmethod
     def fit(cls, rows: pd.DataFrame, kinds: Kinds, params: EncodeParams) -> list[Self]:
-        filled = kinds["number"] + kinds["date"] if params.missing == "flag" else []
-        names = [name for name in filled + kinds["boolean"] if rows[name].hasnans]
+        return cls.of(rows, kinds["number"] + kinds["date"]) if params.missing == "flag" else []
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, names: list[str]) -> list[Self]:
+        names = [name for name in names if rows[name].hasnans]
         return [cls(columns=names)] if names else []
 
     def transform(self, rows: pd.DataFrame) -> np.ndarray:
@@ -98,8 +101,9 @@ class Booleans(Frozen):
     columns: tuple[str, ...]
 
     @classmethod
-    def fit(cls, rows: pd.DataFrame, kinds: Kinds, params: EncodeParams) -> list[Self]:
-        return [cls(columns=kinds["boolean"])] if kinds["boolean"] else []
+    def fit(cls, rows: pd.DataFrame, kinds: Kinds, params: EncodeParams) -> list[Frozen]:
+        names = kinds["boolean"]
+        return [cls(columns=names), *MissingFlags.of(rows, names)] if names else []
 
     def transform(self, rows: pd.DataFrame) -> np.ndarray:
         return np.column_stack([rows[name].to_numpy(bool, na_value=False) for name in self.columns])

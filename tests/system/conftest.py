@@ -25,9 +25,8 @@ AUTHOR = {
 class Project:
     def __init__(self, folder):
         self.folder = Path(folder)
-        self.env = (
-            {k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"} | ON_PATH | AUTHOR
-        )
+        unset = ("MLFLOW_TRACKING_URI", "PYTHONDONTWRITEBYTECODE")
+        self.env = {k: v for k, v in os.environ.items() if k not in unset} | ON_PATH | AUTHOR
 
     def __truediv__(self, name):
         return self.folder / name

@@ -24,12 +24,6 @@ def test_compare_ranks_out_of_fold_and_promote_heeds_its_verdict(twice):
     )
 
 
-def test_runs_on_other_rows_are_not_passed_off_as_paired(trained):
-    trained.repro({"split.seed": 1})
-    assert "not paired" in trained.run("foldwise compare")
-    assert "different rows" in trained.run("foldwise compare start latest", ok=False)
-
-
 def test_predict_carries_ids_as_text_scores_the_rows_and_says_what_is_new(trained):
     rows = customers(40, seed=1).assign(
         id=["=1+1", *(f"00{n}" for n in range(39))], **{"<b>plan": "gold"}

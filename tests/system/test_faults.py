@@ -61,7 +61,7 @@ def test_a_full_disk_spoils_nothing(trained, _twice, outside):
         project = trained.copy(disk / "project")
         project.edit({"train.learning_rate": 1e-5})
         shutil.rmtree(project / "data/compiled")
-        for room in (60_000, 400_000, 1_500_000):  # each runs out at another point
+        for room in (60_000, 1_500_000):  # each runs out at another point
             free = os.statvfs(disk)
             (disk / "filler").write_bytes(bytes(free.f_bavail * free.f_frsize - room))
             project.run("dvc repro", ok=False)

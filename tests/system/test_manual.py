@@ -41,6 +41,7 @@ def test_every_foldwise_command_shown_parses_and_every_link_leads_somewhere():
     for page in PAGES:
         for _, code in blocks(page, "sh|console"):
             for line in re.findall(r"^foldwise (.*)", code.replace("\\\n", ""), re.M):
-                assert parser().parse_args(shlex.split(line, comments=True)).command
+                words = shlex.split(line, comments=True)
+                assert words == ["--version"] or parser().parse_args(words).command
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

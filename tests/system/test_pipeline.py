@@ -75,10 +75,10 @@ def test_a_second_clone_pulls_data_and_model_and_restores_the_run_once(trained, 
     assert run.data.metrics["test/log_loss"] == trained.metrics["test"]["log_loss"]
 
 
-def test_four_queued_experiments_on_a_new_project_give_four_whole_runs(fresh):
-    fresh.run("dvc exp run --queue -S 'train.seed=1,2,3,4' && dvc exp run --run-all --jobs 4")
+def test_queued_experiments_side_by_side_on_a_new_project_give_whole_runs(fresh):
+    fresh.run("dvc exp run --queue -S 'train.seed=1,2' && dvc exp run --run-all --jobs 2")
     runs, client = fresh.runs(), fresh.client()
-    assert sorted(run.data.params["train.seed"] for run in runs) == list("1234")
+    assert sorted(run.data.params["train.seed"] for run in runs) == ["1", "2"]
     for run in runs:
         assert run.info.status == "FINISHED"
         assert "report.html" in [

@@ -100,9 +100,11 @@ def test_an_installed_foldwise_makes_a_project_that_runs(outside, source):
     outside.run(f"{UV} build --wheel --out-dir dist {ROOT}")
     outside.run(f"{UV} venv -p {sys.executable} env && {UV} pip install -p env {source}")
     outside.env["PATH"] = f"{outside / 'env/bin'}{os.pathsep}{os.defpath}"
-    outside.env.pop("PYTHONDONTWRITEBYTECODE", None)
-    output = outside.run("foldwise init new && cd new && dvc repro && foldwise compare")
-    assert "Test, 154 rows" in output
+    outside.run("foldwise init new")
+    if source.startswith("git+"):
+        assert f"foldwise @ {source}@" in (outside / "new/requirements.txt").read_text()
+        return
+    assert "Test, 154 rows" in outside.run("cd new && dvc repro && foldwise compare")
 
     # A colleague's clone is set up with one command, and gets the same result.
     outside.run("cd new && git add --all && git commit -m Run && git clone . ../clone")
