@@ -121,7 +121,7 @@ def fit(
     """
     settings = params_from(params)
     unnamed = target is None and "target" not in settings.data.model_fields_set
-    if unnamed or getattr(target, "ndim", 0):
+    if unnamed or getattr(target, "ndim", False):
         raise UserError('Name the column to predict, as in foldwise.fit(table, "price").')
     given = {"data.path": _path(table) or "DataFrame"}
     given |= {} if target is None else {"data.target": spell(target)}
