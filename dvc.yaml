@@ -13,7 +13,7 @@ stages:
 
   validate:
     cmd: python -m stages.validate
-    params: [validate]
+    params: [validate, split.group, split.time]
     deps: [data/ingest, expectations, stages/validate.py, "${code}", "${stack}"]
     outs: [data/validate, reports/data.html]
 
@@ -38,7 +38,7 @@ stages:
   train:
     cmd: python -m stages.train
     params: [model, train, decision]
-    deps: [data/encode, networks, stages/train.py, "${code}", "${stack}"]
+    deps: [data/ingest, data/split, data/encode, networks, stages/train.py, "${code}", "${stack}"]
     outs: [data/train]
 
   evaluate:

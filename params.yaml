@@ -6,6 +6,7 @@ data:
   path: data/raw/pima.csv     # CSV, TSV, Excel, Parquet, JSON Lines, ARFF or .npz
   target: Outcome             # the column to predict
   test: null                  # a test file in data/raw, in place of a split
+  weight: null                # a column of sample weights
   task: auto                  # auto, classification, regression
   drop: []                    # columns to leave out
   categorical: []             # columns of numbers that are really codes
@@ -28,8 +29,8 @@ validate:
 split:
   test_share: 0.2             # of the rows; the test set only reports
   folds: 5                    # 1 for no validation
-  group: null                 # a column whose rows stay together, such as a patient's id
-  time: null                  # a column whose latest rows become the test set
+  group: auto                 # auto, null, or a column whose rows stay together, such as a patient's id
+  time: auto                  # auto, null, or a column by which the test set and the folds look ahead
   seed: 0                     # which rows go where
 
 augment:
@@ -56,6 +57,7 @@ model:
   bias_initializer: zeros     # the same choices
 
 train:
+  loss: auto                  # for a number: auto, squared, huber, poisson, tweedie, gamma
   optimizer: muon             # muon, adam, rmsprop, sgd
   learning_rate: 0.02         # about 0.003 suits adam and rmsprop
   schedule: cosine            # cosine, constant
@@ -64,6 +66,8 @@ train:
   batch_size: auto            # auto, all, or a number of rows
   epochs: auto                # auto, or the most to run
   patience: auto              # epochs to wait for a better one; null runs all and keeps the last
+  averaging: true             # keep a moving average of the weights
+  refit: auto                 # once scored, learn from the test rows too; auto: under a time split
   seed: 0                     # initial weights, order of the rows, dropout
 
 decision:

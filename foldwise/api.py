@@ -19,7 +19,7 @@ from foldwise.io.cells import spell
 from foldwise.model import Model
 from foldwise.params import params_from
 from foldwise.storage import write_text
-from foldwise.training import Trained, progress
+from foldwise.training import Trained, progress, refits
 from foldwise.validation.checks import Validation
 
 IN_MLFLOW_MODEL = Path("artifacts/model")
@@ -38,6 +38,11 @@ class FitResult:
     @property
     def model(self) -> Model:
         return self.trained.model
+
+    @property
+    def scored_model(self) -> Model:
+        """The one that the scores are of: `model`, unless that was refitted on all the rows."""
+        return self.trained.scored_model
 
     @property
     def metrics(self) -> dict[str, dict[str, float]]:
@@ -102,8 +107,13 @@ class FitResult:
         )
 
     def _notes(self) -> list[str]:
-        split = self.evaluation.notes["split"]
-        return [*self.dataset.summary(), *self.validation.summary(), *split]
+        notes = self.evaluation.notes
+        return [
+            *self.dataset.summary(),
+            *self.validation.summary(),
+            *notes["split"],
+            *notes["model"],
+        ]
 
 
 def fit(
@@ -136,6 +146,9 @@ def fit(
     plans = plan_networks(encoded, settings)
     with progress(len(plans), verbose) as observe:
         trained = pipeline.train(encoded, settings, plans, observe)
+    if refits(encoded, settings):
+        with progress(len(plans), verbose, "Refitting") as observe:
+            trained = pipeline.refit(dataset, split, trained, settings, observe)
     evaluation = pipeline.evaluate(dataset, split, encoded, trained, settings)
     return FitResult(dataset, validation, trained, evaluation)
 

@@ -11,16 +11,17 @@ from foldwise.errors import UserError
 from foldwise.rows import Scored
 from foldwise.tasks import METRIC_NAMES, Task
 
-Verdict = Literal["better", "worse", "within noise"]
+Verdict = Literal["better", "worse", "within noise", "undecided"]
 COVERS = (
     "The interval covers the luck of which rows were scored and, where there are several folds, "
     "the luck of each fold's training seed. It leaves out other training rows, changes in future "
     "data, and the luck of picking the best of many runs by eye."
 )
 ONE_FOLD = (
-    "With only one fold, the luck of the training seed cannot be seen, and another seed may give "
-    "another verdict."
+    "With only one fold, a better recipe cannot be told from a luckier training seed. For a "
+    "verdict, set model.ensemble to true, and split.folds to 5."
 )
+FEW_PARAMETERS = 20  # a fit to noise gains about this many rows' worth of loss
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,18 @@ class Comparison:
     difference: float
     low: float  # infinite, like high, if the rows are all of one group
     high: float
-    folds: int
+    folds: int  # each of which had its own seed; 0 for test rows, which judge one trained model
     tried: int
 
     @property
     def verdict(self) -> Verdict:
+        if self.folds == 1:
+            return "undecided"
         return "better" if self.high < 0 else "worse" if self.low > 0 else "within noise"
 
     def sentence(self, a: str = "The first", b: str = "the second") -> str:
-        relation = "within noise of" if self.verdict == "within noise" else f"{self.verdict} than"
+        relations = {"within noise": "within noise of", "undecided": "undecided against"}
+        relation = relations.get(self.verdict, f"{self.verdict} than")
         allowance = f", allowing for the best of {self.tried:,}" if self.tried > 1 else ""
         interval = f"95% interval {span(self.low, self.high)}{allowance}"
         if not np.isfinite(self.low):
@@ -52,37 +56,42 @@ class Comparison:
 def paired(task: Task, a: Scored, b: Scored, tried: int = 1) -> Comparison:
     """Compare row by row. If `a` is the best of `tried` trials, the interval allows for that.
 
+    The test is of the ratio of the losses, which one huge target sways less than their difference.
     Luck in the rows shows between groups. Luck in the seed is shared by all the rows that one
     network predicted, so it shows only between folds. The wider of the two margins is taken.
     """
     a, b = (scored[np.argsort(scored.positions, kind="stable")] for scored in (a, b))
     _require_same_rows(a, b)
-    gaps = task.row_losses(a.y, a.predictions) - task.row_losses(b.y, b.predictions)
-    tail = 0.025 / tried  # Bonferroni's allowance
-
-    row_margin = max(_margin(gaps, groups, tail) for groups in _distinct(a.groups, b.groups))
+    weights, tail = a.weights_or_ones, 0.025 / tried  # Bonferroni's allowance
+    losses = np.array([task.row_losses(each.y, each.predictions) for each in (a, b)])
+    losses += 1e-9 * losses.mean() + 1e-100  # a perfect model has a ratio too
+    by_group = [Bootstrap(groups, weights) for groups in _distinct(a.groups, b.groups)]
+    margins = [bootstrap.log_margins(losses[0], losses[1], tail) for bootstrap in by_group]
     # Runs that were cut into other folds each show only their own seeds' luck, so those add up.
+    influences = np.subtract(*(weights * own / (weights @ own) for own in losses))
     cuts = [folds for folds in _distinct(a.folds, b.folds) if np.ptp(folds)]
-    fold_margin = np.sqrt(sum(_margin(gaps, folds, tail) ** 2 for folds in cuts))
+    of_seeds = np.sqrt(sum(_margin(influences, folds, tail) ** 2 for folds in cuts))
+    widest = np.array([min(np.min(margins), -of_seeds), max(np.max(margins), of_seeds)])
 
-    loss_a, loss_b = task.loss(a.y, a.predictions), task.loss(b.y, b.predictions)
-    margin = float(max(row_margin, fold_margin))
-    if np.isfinite(margin):
-        margin *= task.loss_per_row_loss(loss_a, loss_b)
-    gap = loss_a - loss_b
-    folds = min(len(np.unique(scored.folds)) for scored in (a, b))
-    return Comparison(task.loss_name, gap, gap - margin, gap + margin, folds, tried)
+    loss_a, loss_b = (task.loss(each.y, each.predictions, a.weights) for each in (a, b))
+    low, high = -np.inf, np.inf
+    if np.isfinite(widest).all():  # the relative gap's interval, times that of the losses' size
+        sizes = by_group[0].log_margins(losses.sum(axis=0), np.ones(len(a)))
+        ratios, sizes = np.exp(task.loss_power * np.clip([widest, sizes], -50, 50))
+        relative = (loss_a * ratios - loss_b) / (loss_a * ratios + loss_b + 1e-100)
+        ends = np.outer(relative, (loss_a + loss_b) * sizes)
+        low, high = float(ends.min()), float(ends.max())
+    folds = min(len(np.unique(each.folds[each.folds >= 0])) for each in (a, b))
+    return Comparison(task.loss_name, loss_a - loss_b, low, high, folds, tried)
 
 
-def _margin(gaps: np.ndarray, clusters: np.ndarray, tail: float) -> float:
-    """Half the width of Student's interval for the mean gap, if only clusters are independent."""
+def _margin(influences: np.ndarray, clusters: np.ndarray, tail: float) -> float:
+    """Half the width of Student's interval, if only clusters of rows are independent."""
     from scipy.special import stdtrit
 
     _, cluster = np.unique(clusters, return_inverse=True)
-    influence = np.bincount(cluster, gaps - gaps.mean()) / len(gaps)
+    influence = np.bincount(cluster, influences)
     count = len(influence)
-    if count < 2:
-        return np.inf
     return stdtrit(count - 1, 1 - tail) * np.sqrt(influence @ influence * count / (count - 1))
 
 
@@ -99,9 +108,27 @@ def _require_same_rows(a: Scored, b: Scored) -> None:
         )
     if not np.array_equal(a.y, b.y) or a.predictions.shape != b.predictions.shape:
         raise UserError("These runs predict different targets, so they cannot be paired.")
+    if not np.allclose(
+        a.weights_or_ones * b.weights_or_ones[0], b.weights_or_ones * a.weights_or_ones[0]
+    ):
+        raise UserError("These runs weigh the rows differently, so they cannot be paired.")
 
 
 def intervals(task: Task, scored: Scored) -> dict[str, Interval]:
     """An interval for each of `task.headline` that is defined; none if the groups are too few."""
-    bootstrap = Bootstrap(scored.groups)
+    bootstrap = Bootstrap(scored.groups, scored.weights_or_ones, _stretch(task, scored))
     return task.intervals(scored, bootstrap) if bootstrap.groups >= LEAST_GROUPS else {}
+
+
+def _stretch(task: Task, scored: Scored) -> float:
+    """Out of fold, each row's luck counts twice: as it is scored, and as the others learn from it.
+
+    That doubles the part of the variance that comes from fitting noise, which is all of it for a
+    model with no skill, and little for one that gains much over a constant.
+    """
+    if scored.times is not None or len(np.unique(scored.folds[scored.folds >= 0])) < 2:
+        return 1.0
+    constant = np.broadcast_to(task.predictions(task.prior(scored)[None]), scored.predictions.shape)
+    own, blind = (scored.mean(task.row_losses(scored.y, p)) for p in (scored.predictions, constant))
+    gain = len(np.unique(scored.groups)) * (1 - own / (blind or 1))
+    return float(np.sqrt(1 + FEW_PARAMETERS / max(gain, FEW_PARAMETERS)))

@@ -22,7 +22,7 @@ SHIFT = 0.1  # the share of rows that must have moved
 RISE = 0.01  # the least rise in the share of missing, unseen or out-of-range values
 FEW_VALUES = 100
 FEW_ROWS = 1000
-TAIL_ROWS = 500  # in fewer, a long tail can look short
+TAIL_ROWS = 300  # in fewer, a long tail can look short
 MOST_NAMED = 1000  # distinct unseen values remembered per column
 MOST_FINDINGS = 10
 
@@ -162,6 +162,8 @@ class _Counts:
         # More rows reach further by chance, and a long tail much further.
         growth = self.present / self.before
         far = max(3, 10 * math.sqrt(growth) if self.trained.short_tailed else 1000 * growth)
+        if self.trained.short_tailed:  # and a few rows hardly get past a short tail's end
+            far = min(far, 0.2 + 30 * growth)
         beyond = max(low - self.least, self.greatest - high)
         if not beyond > far * (high - low) > 0 and not self._more_outside(min(2, self.before)):
             return []

@@ -58,8 +58,9 @@ class _Estimator(BaseEstimator):
             remedy = 'To use one, give it a kind, as in params={"data.kinds": {"id": "number"}}.'
             warnings.warn(f"Left out as identifiers: {quoted(ids)}. {remedy}", stacklevel=2)
         if weights is not None:
-            weights = weights[dataset.lines] / weights[dataset.lines].mean()
-        _, encoded = pipeline.prepare(replace(dataset, weights=weights), params, with_test=False)
+            own = 1 if dataset.weights is None else dataset.weights
+            dataset = replace(dataset, weights=weights[dataset.lines] * own)
+        _, encoded = pipeline.prepare(dataset, params, with_test=False)
         self.model_ = pipeline.train(encoded, params).model
         self._names = list(frame)
         return self
@@ -68,9 +69,12 @@ class _Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _predictions(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
+        return self.model_.predict_typed(self.model_.typed(rows))
+
+    def _rows(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self, "model_")
-        frame = self._frame(X, reset=False).set_axis(self._names, axis=1)
-        return self.model_.predict_typed(self.model_.typed(frame))
+        return self._frame(X, reset=False).set_axis(self._names, axis=1)
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         if isinstance(X, pd.DataFrame):
@@ -113,6 +117,11 @@ class FoldwiseRegressor(RegressorMixin, _Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         return self._predictions(X)[:, 0]
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """[rows, 2] the ends of an interval that holds the true value in `level` of rows."""
+        rows = self._rows(X)
+        return self.model_.answers(rows, level).to_numpy()[:, 1:]
 
     def _target(self, y: np.ndarray) -> Target:
         return Target(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"))

@@ -9,11 +9,13 @@ import pandas as pd
 from foldwise.bootstrap import Interval
 from foldwise.comparison import Comparison, Verdict, intervals, paired
 from foldwise.data.schema import Dataset, Schema
+from foldwise.dependence import row_keys
 from foldwise.display import MISSING, cell, commonest, figure, span
 from foldwise.errors import require_column
 from foldwise.features.encoder import CHUNK_CELLS
 from foldwise.params import EvaluateParams
 from foldwise.rows import Scored
+from foldwise.split import Split
 from foldwise.tasks import METRIC_NAMES, Task
 
 Predict = Callable[[pd.DataFrame], np.ndarray]
@@ -29,6 +31,15 @@ QUINTILES = np.arange(1, 6) / 5
 MOST_MISTAKES = 10
 MOST_PICTURES = 24
 MOST_COLUMNS = 8
+FEW_GROUPS = 20  # in the test rows; a score on fewer is too rough to lead with
+LEVEL = 0.9  # of the prediction intervals whose coverage is reported
+PART_NAMES = {
+    "all": "Test and out of fold",
+    "test": "Test",
+    "unseen": "Test, unlike any training row",
+    "typical": "Test, without wild targets",
+    "cv": "Out of fold",
+}
 NOT_VALIDATED = "Out of fold: no rows were kept for validation"
 KEY_METRICS = ("log_loss", "accuracy", "f1", "roc_auc", "rmse", "mae", "r2")
 RELATIONS = {"worse": "is worse than", "within noise": "is within noise of", "better": "beats"}
@@ -94,7 +105,7 @@ def _slices(values: pd.Series, test: Scored, task: Task) -> list[Slice]:
     else:
         codes, names = commonest(values, MOST_VALUES, "({:,} rarer values)")
     return [
-        Slice(name, len(part), task.metrics(part.y, part.predictions), intervals(task, part))
+        Slice(name, len(part), _metrics(task, part), intervals(task, part))
         for code, name in (*enumerate(names), (-1, MISSING))
         if (part := test[codes == code])
     ]
@@ -121,6 +132,42 @@ def _mistakes(dataset: Dataset, test: Scored, task: Task, columns: list[str]) ->
         yield Mistake(int(dataset.lines[row]), *texts, float(severity[at]), cells, pixels)
 
 
+class Coverage(NamedTuple):
+    """How often the prediction intervals hold the test rows' targets."""
+
+    overall: float
+    width: float  # on average
+    fifths: list[tuple[float, float, float]]  # by prediction: its median, coverage and mean width
+
+    @classmethod
+    def of(cls, test: Scored, columns: dict[str, np.ndarray]) -> "Coverage":
+        values, low, high = columns.values()
+        held, widths = (low <= test.y) & (test.y <= high), high - low
+        parts = np.array_split(np.argsort(values, kind="stable"), min(5, len(test)))
+        fifths = [
+            (np.median(values[p]), test[p].mean(held[p]), test[p].mean(widths[p])) for p in parts
+        ]
+        return cls(test.mean(held), test.mean(widths), fifths)
+
+
+def other_parts(dataset: Dataset, split: Split, scored: dict[str, Scored]) -> dict[str, Scored]:
+    """Further rows to give scores for, where those of the test rows alone could mislead."""
+    test, training, design = scored["test"], split.training, split.design
+    kept = {"typical": ~dataset.schema.task.wild(dataset.y)[test.positions]}
+    if dataset.source.test_rows and not design.time:
+        keys = split.rows.groups if design.group else row_keys(dataset)
+        kept["unseen"] = ~np.isin(keys[test.positions], keys[training.positions])
+    parts = {name: test[rows] for name, rows in kept.items() if 1 < rows.sum() < len(test)}
+    grouped = design.group and not design.time and not dataset.source.test_rows
+    if grouped and "cv" in scored and len(np.unique(test.groups)) < FEW_GROUPS:
+        parts["all"] = scored["cv"].joined(test)
+    return parts
+
+
+def _metrics(task: Task, scored: Scored) -> dict[str, float]:
+    return task.metrics(scored.y, scored.predictions, scored.weights)
+
+
 class Baseline(NamedTuple):
     name: str
     metrics: dict[str, float]  # on the test rows
@@ -128,10 +175,11 @@ class Baseline(NamedTuple):
 
 
 class Evaluation:
-    """`scored`, `metrics` and `intervals` have the key "test" and, if there were folds, "cv".
+    """`scored`, `metrics` and `intervals` have the key "test", and others of PART_NAMES that apply.
 
     `predict` takes rows of `dataset.table`. The first of `baselines` ignores the inputs.
-    `notes` are on the "split" and on the "baselines".
+    `notes` are on the "split", with its question first, on the "baselines" and on the "model".
+    `best_of` is how many trials the parameters were picked from, by their out-of-fold score.
     """
 
     def __init__(
@@ -143,14 +191,19 @@ class Evaluation:
         baselines: dict[str, np.ndarray],
         params: EvaluateParams,
         notes: dict[str, Sequence[str]],
+        coverage: Coverage | None = None,
+        best_of: int = 1,
     ) -> None:
         schema, test = dataset.schema, scored["test"]
         require_slices(schema, params)
         self.source, self.target, self.task = dataset.source, schema.target, task
-        self.scored, self.notes = scored, notes
-        self.metrics = {name: task.metrics(s.y, s.predictions) for name, s in scored.items()}
+        self.scored, self.notes, self.coverage, self.best_of = scored, notes, coverage, best_of
+        self.metrics = {name: _metrics(task, part) for name, part in scored.items()}
         self.intervals = {name: intervals(task, part) for name, part in scored.items()}
-        self.classes = task.by_class(test.y, test.predictions)
+        if best_of > 1:
+            self.intervals |= {name: {} for name in ("cv", "all") if name in scored}
+        self.lead = "all" if "all" in scored and best_of == 1 else "test"
+        self.classes = task.by_class(test)
         self.baselines = [_baseline(name, test, own, task) for name, own in baselines.items()]
         wanted = params.importance and not schema.image
         self.importance = _importance(dataset, test, task, predict) if wanted else None
@@ -176,17 +229,21 @@ class Evaluation:
         return f"The network {'; it '.join(clauses)}."
 
     def summary(self) -> list[str]:
-        """Four lines for a terminal: test scores, out-of-fold scores, baselines, verdict."""
-        loss = self.task.loss_name
+        """For a terminal: the scores, those of the baselines, and the verdict."""
+        loss, lines = self.task.loss_name, []
+        for part, name in PART_NAMES.items():
+            if part == "cv" and part in self.scored and self.best_of > 1:
+                lines.append(f"{name}: the best of {self.best_of} trials there, so no estimate")
+            elif part in self.scored and (part != "all" or part == self.lead):
+                scores = brief(self.metrics[part], self.intervals[part])
+                lines.append(f"{name}, {len(self.scored[part]):,} rows: {scores}")
+        lines += [NOT_VALIDATED] * ("cv" not in self.scored)
+        if self.coverage:
+            lines.append(f"{LEVEL:.0%} intervals hold {self.coverage.overall:.1%} of the test rows")
         losses = [f"network {figure(self.metrics['test'][loss])}"]
         losses += [f"{each.name} {figure(each.metrics[loss])}" for each in self.baselines]
         against = f"Test {METRIC_NAMES[loss]}, lower is better: {', '.join(losses)}"
-        lines = {
-            part: f"{len(rows):,} rows: {brief(self.metrics[part], self.intervals[part])}"
-            for part, rows in self.scored.items()
-        }
-        cv = f"Out of fold, {lines['cv']}" if "cv" in lines else NOT_VALIDATED
-        return [f"Test, {lines['test']}", cv, against, self.verdict]
+        return [*lines, against, self.verdict]
 
 
 def brief(metrics: dict[str, float], ranges: dict[str, Interval]) -> str:
@@ -200,7 +257,7 @@ def _baseline(name: str, test: Scored, predictions: np.ndarray, task: Task) -> B
     # Under another threshold, the majority baseline might name the minority.
     own = task.model_copy(update={"threshold": 0.5}) if name == task.constant_name else task
     comparison = paired(task, test, test.scored(predictions))
-    return Baseline(name, own.metrics(test.y, predictions), comparison)
+    return Baseline(name, own.metrics(test.y, predictions, test.weights), comparison)
 
 
 def require_slices(schema: Schema, params: EvaluateParams) -> None:

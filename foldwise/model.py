@@ -13,13 +13,16 @@ from foldwise.custom import UserFunction
 from foldwise.data.conform import conform
 from foldwise.data.schema import Schema
 from foldwise.drift import Profile
-from foldwise.ensemble.blend import Ensemble
+from foldwise.ensemble.conformal import Conformal
+from foldwise.ensemble.fitted import Ensemble
 from foldwise.errors import UserError, counted
 from foldwise.features.encoder import Encoder, Inputs, chunks
 from foldwise.features.target_encoding import TargetEncoder
 from foldwise.nn.network import KerasConfig
 from foldwise.storage import read_arrays, write_arrays
-from foldwise.tasks import Classification, Task
+from foldwise.tasks import Classification, Regression, Task
+
+INTERVALS = "intervals.npz"
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,10 +32,15 @@ class Model:
     target_encoder: TargetEncoder
     numpy_ensemble: Ensemble
     profile: Profile
+    conformal: Conformal | None = None
 
-    def predict(self, rows: pd.DataFrame) -> pd.Series:
-        """The label, as the training data wrote it, or the value, for each row."""
-        return self.answers(rows)["prediction"]
+    def predict(self, rows: pd.DataFrame, interval: float | None = None) -> Any:
+        """A Series of the label, as the training data wrote it, or the value, for each row.
+
+        With an `interval` such as 0.9, a DataFrame that has its two ends too.
+        """
+        answers = self.answers(rows, interval)
+        return answers["prediction"] if interval is None else answers
 
     def predict_proba(self, rows: pd.DataFrame) -> pd.DataFrame:
         """A column of probabilities for each label."""
@@ -40,9 +48,31 @@ class Model:
         labels = cast(Classification, self.task).label_values
         return pd.DataFrame(self.predict_typed(self.typed(rows)), rows.index, labels)
 
-    def answers(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def answers(self, rows: pd.DataFrame, interval: float | None = None) -> pd.DataFrame:
         """`prediction`, and `probability_LABEL` for each label. Logged models call this by name."""
-        return pd.DataFrame(self.task.columns(self.predict_typed(self.typed(rows))), rows.index)
+        typed = self.typed(rows)
+        return pd.DataFrame(self.columns(typed, self.predict_typed(typed), interval), rows.index)
+
+    def columns(self, typed: pd.DataFrame, predictions: np.ndarray, interval: Any) -> dict:
+        """The table that users get, with the two ends of an `interval` if there is one."""
+        columns, task = self.task.columns(predictions), self.task
+        if interval is None:
+            return columns
+        if not isinstance(task, Regression):
+            raise UserError("An interval is for a number. For classes, use the probabilities.")
+        if not isinstance(interval, float) or not 0 < interval < 1:
+            raise UserError(f"The interval is {interval}, but must be a share such as 0.9.")
+        if not self.conformal:
+            raise UserError(
+                "This model has no intervals. Train it again, with split.folds above 1."
+            )
+        ends, done = [], 0
+        for chunk in chunks(typed):
+            x = self.encoder.transform(chunk, self.target_encoder).matrix()
+            ends.append(self.conformal.ends(x, predictions[done : done + len(x)], interval, task))
+            done += len(x)
+        low, high = np.hstack(ends)
+        return columns | {"prediction_low": low, "prediction_high": high}
 
     def inputs(self, rows: pd.DataFrame) -> Inputs:
         """The arrays that `ensemble`, or its ONNX copy, takes."""
@@ -72,6 +102,8 @@ class Model:
             getattr(self, name).write(folder / f"{name}.json")
         write_arrays(folder / "rates.npz", vars(self.target_encoder))
         self.numpy_ensemble.write(folder)
+        if self.conformal:
+            self.conformal.write(folder / INTERVALS)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -81,6 +113,7 @@ class Model:
             TargetEncoder(**read_arrays(folder / "rates.npz")),
             Ensemble.read(folder),
             Profile.read(folder / "profile.json"),
+            Conformal.read(folder / INTERVALS) if (folder / INTERVALS).exists() else None,
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -41,6 +41,7 @@ Initializer = Literal[
 ]
 Optimizer = Literal["muon", "adam", "rmsprop", "sgd"]
 Schedule = Literal["cosine", "constant"]
+Loss = Literal["squared", "huber", "poisson", "tweedie", "gamma"]
 NotNegative = Annotated[float, Field(strict=True, ge=0)]
 BelowOne = Annotated[float, Field(strict=True, ge=0, lt=1)]
 Choices = Annotated[tuple[Any, ...], Field(min_length=1)]
@@ -73,6 +74,7 @@ class DataParams(Section):
     path: str = "data/raw/pima.csv"
     target: Name = "Outcome"
     test: str | None = None
+    weight: Name | None = None
     task: Literal["auto", "classification", "regression"] = "auto"
     drop: tuple[Name, ...] = ()
     categorical: tuple[Name, ...] = ()
@@ -113,8 +115,8 @@ class ValidateParams(Section):
 class SplitParams(Section):
     test_share: Annotated[float, Field(strict=True, gt=0, lt=1)] = 0.2
     folds: Annotated[Count, Field(le=20)] = 5
-    group: Name | None = None
-    time: Name | None = None
+    group: Name | None = "auto"
+    time: Name | None = "auto"
     seed: Seed = 0
 
 
@@ -165,6 +167,7 @@ class ModelParams(Section):
 
 
 class TrainParams(Section):
+    loss: Auto | Loss = "auto"
     optimizer: Optimizer = "muon"
     learning_rate: Positive = 0.02
     schedule: Schedule = "cosine"
@@ -173,7 +176,10 @@ class TrainParams(Section):
     batch_size: Literal["auto", "all"] | Count = "auto"
     epochs: Auto | Count = "auto"
     patience: Auto | Count | None = "auto"
+    averaging: bool = True
+    refit: Auto | bool = "auto"
     seed: Seed = 0
+    best_of: Count = 1  # trials, if `tune` chose these parameters by their out-of-fold score
 
 
 class Costs(Section):

@@ -19,6 +19,7 @@ AUGMENT = Path("data/augment")
 ENCODE = Path("data/encode")
 TRAIN = Path("data/train")
 MODEL = TRAIN / "model"
+SCORED_MODEL = TRAIN / "scored_model"  # if MODEL has gone on to learn from the test rows
 TRAINING = TRAIN / "training.json"
 OUT_OF_FOLD = TRAIN / "out_of_fold.npz"
 REPORTED = Path("data/evaluate/fingerprint.txt")  # of the training that reports/ is about

@@ -4,26 +4,36 @@ ingest -> validate -> split -> augment -> encode -> train -> evaluate
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from foldwise.augment import Augmented, augment_rows
 from foldwise.data.ingest import read_dataset
 from foldwise.data.schema import Dataset
+from foldwise.dependence import dependence_of, row_keys
 from foldwise.ensemble.blend import fit_ensemble
+from foldwise.ensemble.conformal import Conformal
 from foldwise.ensemble.defaults import plan_networks
 from foldwise.ensemble.learners import fit_baselines
 from foldwise.environment import library_settings
 from foldwise.errors import require_column
-from foldwise.evaluation import Evaluation, require_slices
+from foldwise.evaluation import LEVEL, Coverage, Evaluation, other_parts, require_slices
 from foldwise.features.encoder import Encoded, encode_rows
 from foldwise.model import Model
 from foldwise.nn.network import Observer, Plan
 from foldwise.params import Params
-from foldwise.split import Split, row_keys, split_rows
-from foldwise.training import Trained, Training, resolved_params, written_params
+from foldwise.split import Split, refolded, split_rows
+from foldwise.training import REFITTED, Trained, Training, resolved_params, written_params
 from foldwise.validation.checks import Validation
-from foldwise.validation.leaks import count_copies, leak_checks, repeated_rows, shared_rows, signals
+from foldwise.validation.leaks import (
+    count_copies,
+    leak_checks,
+    repeated_rows,
+    shared_rows,
+    signals,
+    wild_targets,
+)
 from foldwise.validation.rules import Rule, built_in_rules, users_rules
 
 
@@ -44,8 +54,11 @@ def validate(dataset: Dataset, params: Params, kept: Sequence[Rule] = ()) -> Val
         expected = run_rules(rules, dataset)
 
     keys = row_keys(dataset)
-    found = signals(dataset, repeated_rows(keys, dataset.y))
-    leaks = list(leak_checks(found, dataset, wanted.allow_leaks))
+    found = judged = signals(dataset, repeated_rows(keys, dataset.y))
+    if found[0].strength >= dataset.schema.task.leak_limits[0]:  # unless the split will see to it
+        splitting = dependence_of(dataset, params.split).splitting
+        judged = [signal for signal in found if signal.column not in splitting]
+    leaks = [*leak_checks(judged, dataset, wanted.allow_leaks), *wild_targets(dataset)]
     if dataset.source.test_rows:
         leaks.append(shared_rows(dataset, keys, wanted.allow_shared_rows))
     copies = count_copies(keys, dataset.y)
@@ -57,11 +70,11 @@ def split(dataset: Dataset, params: Params, with_test: bool = True) -> Split:
 
 
 def augment(dataset: Dataset, split: Split, params: Params) -> Augmented:
-    return augment_rows(dataset, split, params.augment)
+    return augment_rows(split.design.applied(dataset), split, params.augment)
 
 
 def encode(dataset: Dataset, split: Split, added: Augmented, params: Params) -> Encoded:
-    return encode_rows(dataset, split, added, params.encode)
+    return encode_rows(split.design.applied(dataset), split, added, params.encode)
 
 
 def prepare(dataset: Dataset, params: Params, with_test: bool = True) -> tuple[Split, Encoded]:
@@ -82,9 +95,10 @@ def train(
     plans = plans or plan_networks(encoded, params)
     ensemble, cv, curves = fit_ensemble(encoded, params, plans, observe, checkpoints)
     encoders = encoded.encoder, encoded.target_encoder
-    model = Model(encoded.schema, *encoders, ensemble, encoded.profile)
-    written, task = written_params(encoded, params, plans), model.task
-    became = resolved_params(encoded, plans) | task.resolved
+    written, task = written_params(encoded, params, plans), ensemble.config.task
+    conformal = Conformal.fit(encoded, cv, task) if cv and task.kind == "regression" else None
+    model = Model(encoded.schema, *encoders, ensemble, encoded.profile, conformal)
+    became = resolved_params(encoded, params, plans) | task.resolved
     record = Training(
         fingerprint=encoded.digest(encoded.source.digest, written, ensemble.config.blend, curves),
         source=encoded.source,
@@ -92,20 +106,47 @@ def train(
         written=written,
         resolved=written | {key: v for key, v in became.items() if written[key] == "auto"},
         curves=curves,
-        cv_metrics=task.metrics(cv.y, cv.predictions) if cv else {},
-        summary=ensemble.summary(plans[0].model.members),
+        cv_metrics=task.metrics(cv.y, cv.predictions, cv.weights) if cv else {},
+        summary=ensemble.summary(),
     )
     return Trained(model, record, cv)
+
+
+def refit(
+    dataset: Dataset,
+    split: Split,
+    trained: Trained,
+    params: Params,
+    observe: Observer = lambda *_: None,
+    checkpoints: Path | None = None,
+) -> Trained:
+    """With a second model, of the same recipe on all the rows, to deliver. Nothing scores it."""
+    chosen = {key: trained.record.resolved[key] for key in trained.model.task.kept_choices}
+    params, rows = params.changed(chosen), refolded(dataset, split, params.split)
+    encoded = encode(dataset, rows, augment(dataset, rows, params), params)
+    model = train(encoded, params, None, observe, checkpoints).model
+    return replace(
+        trained, refitted=model, record=trained.record.model_copy(update={"refit": True})
+    )
 
 
 def evaluate(
     dataset: Dataset, split: Split, encoded: Encoded, trained: Trained, params: Params
 ) -> Evaluation:
     """The only step that predicts the test rows. The baselines learn from `encoded`."""
-    model, rows = trained.model, dataset.table.iloc[split.test.positions]
-    predict, task = model.predict_typed, model.task
-    scored = {"test": split.test.scored(predict(rows))} | ({"cv": trained.cv} if trained.cv else {})
+    dataset, model = split.design.applied(dataset), trained.scored_model
+    predict, task, rows = model.predict_typed, model.task, dataset.table.iloc[split.test.positions]
+    test = split.test.scored(predict(rows))
+    scored = {"test": test} | ({"cv": trained.cv} if trained.cv else {})
+    scored |= other_parts(dataset, split, scored)
     features = model.encoder.transform(rows, model.target_encoder).matrix()
     baselines, shortcuts = fit_baselines(encoded, task, features)
     notes: dict[str, Sequence[str]] = {"baselines": shortcuts, "split": split.notes}
-    return Evaluation(dataset, scored, task, predict, baselines, params.evaluate, notes)
+    notes["model"] = [REFITTED] * trained.record.refit
+    coverage = None
+    if model.conformal and model.conformal.errors.size * (1 - LEVEL) >= 2:
+        coverage = Coverage.of(test, model.columns(rows, test.predictions, LEVEL))
+    best_of = params.train.best_of
+    return Evaluation(
+        dataset, scored, task, predict, baselines, params.evaluate, notes, coverage, best_of
+    )

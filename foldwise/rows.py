@@ -16,9 +16,9 @@ class Rows:
     positions: np.ndarray  # in the table
     y: np.ndarray  # positions in the labels (int32), or the target's values (float64)
     folds: np.ndarray  # negative outside training
-    groups: np.ndarray  # rows that are not independent (copies, one group) share a number
-    weights: np.ndarray | None = None  # sample weights, with a mean of 1
-    times: np.ndarray | None = None  # the values of split.time
+    groups: np.ndarray  # rows that are not independent (copies, an entity, a period) share a number
+    weights: np.ndarray | None = None  # sample weights, about 1 on average
+    times: np.ndarray | None = None  # under a time split, when each row is
 
     def __len__(self) -> int:
         return len(self.y)
@@ -29,6 +29,13 @@ class Rows:
     @property
     def weights_or_ones(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def joined(self, other: Self) -> Self:
+        both = ((k, v, getattr(other, k)) for k, v in vars(self).items() if v is not None)
+        return replace(self, **{name: np.concatenate(parts) for name, *parts in both})
 
     def scored(self, predictions: np.ndarray) -> "Scored":
         return Scored(**vars(self) | {"predictions": predictions})

@@ -1,31 +1,54 @@
-"""The test set and the folds, chosen so that no row is scored by a member that has seen it."""
+"""The test set and the folds. They stand to the training rows as the rows that come next will."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from foldwise.bootstrap import LEAST_GROUPS
+from foldwise.data.conform import as_categories
 from foldwise.data.schema import Dataset
+from foldwise.dependence import Dependence, dependence_of, natural_repeats, near_copies, row_keys
 from foldwise.display import cell
-from foldwise.errors import UserError, quoted, require_column
+from foldwise.errors import UserError, counted, quoted
 from foldwise.params import SplitParams
 from foldwise.rows import Rows
-from foldwise.storage import write_text
+from foldwise.storage import Record
 
 TEST = -1
-LEFT_OUT = -2  # would be a training row, but is tied to a test row
-# Even a record that was pasted in many times is a small part of its table. A row that is more
-# common than this is a common answer, which new data will hold too.
-NATURAL_SHARE = 0.02
-NATURAL_COUNT = 20
+LEFT_OUT = -2  # its weight is 0, or it would be a training row but its target is wild
+FIRST_FOLD = 0.5  # of the training rows: under a time split, the earliest are only trained on
+BLOCKS = 10  # of time, in the test rows and in the folds: enough to resample, and as long as can be
+WHOLE_MEMBERS = 3  # that learn from every training row under a time split, and are delivered
+
+
+class Design(Record):
+    """How the rows were split, and so which question the scores answer."""
+
+    question: str
+    notes: tuple[str, ...] = ()
+    entity: str | None = None  # the column that names who or what a row is about
+    group: str | None = None  # the same column, if the new rows are other entities
+    time: str | None = None  # the column by which the new rows are later
+
+    def applied(self, dataset: Dataset) -> Dataset:
+        """An entity's id is no input if it will be new, and is a category if it will not."""
+        schema, table = dataset.schema, dataset.table
+        kinds = {column.name: column.kind for column in schema.inputs}
+        if self.group in kinds and self.group != self.time and len(kinds) > 1:
+            schema = schema.with_column(self.group, kind="identifier", reason="split.group")
+        elif self.entity and kinds.get(self.entity) == "number":
+            table = table.assign(**{self.entity: as_categories(table[self.entity], {})})
+            schema = schema.with_column(self.entity, kind="category")
+        return replace(dataset, schema=schema, table=table)
 
 
 @dataclass(frozen=True)
 class Split:
     rows: Rows  # all of the table's. A fold is from 0, TEST or LEFT_OUT.
-    notes: tuple[str, ...]  # how the rows were split, for the user
+    design: Design
 
     @property
     def training(self) -> Rows:
@@ -35,14 +58,17 @@ class Split:
     def test(self) -> Rows:
         return self.rows[self.rows.folds == TEST]
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.design.question, *self.design.notes
+
     def write(self, folder: Path) -> None:
-        write_text(folder / "notes.txt", "\n".join(self.notes))
+        self.design.write(folder / "design.json")
         self.rows.write(folder / "places.npz")
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        notes = (folder / "notes.txt").read_text("utf-8").split("\n")
-        return cls(Rows.read(folder / "places.npz"), tuple(notes))
+        return cls(Rows.read(folder / "places.npz"), Design.read(folder / "design.json"))
 
 
 class Member(NamedTuple):
@@ -52,78 +78,183 @@ class Member(NamedTuple):
     validation: np.ndarray
 
 
-def members_of(folds: np.ndarray, trainable: np.ndarray, originals: int) -> list[Member]:
-    """Each is validated on its own fold's rows among the first `originals`; a lone one, on none."""
-    count, numbers = int(folds.max()) + 1, np.arange(len(folds), dtype=np.int32)
-    held = [(folds == fold) & (count > 1) for fold in range(count)]
-    return [Member(numbers[trainable & ~own], numbers[own & (numbers < originals)]) for own in held]
+def members_of(rows: Rows, trainable: np.ndarray, originals: int) -> list[Member]:
+    """Each is validated on its own fold's rows among the first `originals`; a lone one, on none.
+
+    Under a time split those learn from the earlier folds alone, and only guide the choices. Beside
+    them train members that learn from every row. The first member is one, so that
+    `model.ensemble: false` can take it with the latest fold's.
+    """
+    folds, numbers = rows.folds, np.arange(len(rows), dtype=np.int32)
+    count, whole = int(folds.max()) + 1, Member(numbers[trainable], numbers[:0])
+
+    def member(fold: int, learned: np.ndarray) -> Member:
+        return Member(
+            numbers[trainable & learned], numbers[(folds == fold) & (numbers < originals)]
+        )
+
+    if count == 1:
+        return [whole]
+    if rows.times is None:
+        return [member(fold, folds != fold) for fold in range(count)]
+    forward = [member(fold, folds < fold) for fold in range(count - 1, 0, -1)]
+    return [whole, *forward, *[whole] * (WHOLE_MEMBERS - 1)]
 
 
 def split_rows(dataset: Dataset, params: SplitParams, with_test: bool = True) -> Split:
+    """What `auto` finds is used if the rows allow it. Else the question says what they lack."""
+    found = dependence_of(dataset, params)
+    try:
+        return _split(dataset, found, params, with_test)
+    except UserError as error:
+        named = params.model_copy(update={key: None for key, value in params if value == "auto"})
+        if (fallback := dependence_of(dataset, named)).asks == found.asks:
+            raise
+        split = _split(dataset, fallback, params, with_test)
+        lacking = str(error).partition(". ")[0].removeprefix("The split ")
+        question = (
+            f"{found.finding}, but splitting by that {lacking}. So the scores are only for "
+            f"{fallback.new_rows}."
+        )
+        return replace(split, design=split.design.model_copy(update={"question": question}))
+
+
+def refolded(dataset: Dataset, split: Split, params: SplitParams) -> Split:
+    """With the test rows among the training rows."""
+    rows, rng = split.rows, np.random.default_rng(params.seed)
+    folds = np.full(len(rows), LEFT_OUT, np.int8)
+    used = _learnable(dataset, rows.weights_or_ones > 0)
+    folds[used] = _folds(rows[used], dataset, params.folds, rng)
+    return replace(split, rows=replace(rows, folds=folds))
+
+
+def _split(dataset: Dataset, found: Dependence, params: SplitParams, with_test: bool) -> Split:
     """Without a test set, a table with fewer independent rows than folds gets fewer folds."""
     rng, task, y = np.random.default_rng(params.seed), dataset.schema.task, dataset.y
-    groups, notes = _tied_rows(dataset, params)
-    times = _column(dataset, "split.time", params.time) if params.time else None
-    if times is not None and times.dtype.kind not in "iufM":
-        raise UserError(f'split.time needs dates or numbers, but "{params.time}" holds text.')
-    if (given := dataset.source.test_rows) and params.time:
-        raise UserError("The test rows are given, so split.time has no use. Set it to null.")
-    if given or not with_test:
-        test, how = np.arange(len(y)) >= len(y) - given, "as given"
+    groups, notes = _tied_rows(dataset, found)
+    times = found.timeline.times if found.timeline and found.later else None
+    if times is not None and found.new_entities:  # a group goes where its last row goes
+        times = pd.Series(times).groupby(groups).transform("max").to_numpy()
+    weights, folds = dataset.weights, np.full(len(y), LEFT_OUT, np.int8)
+    if weights is not None:
+        weights = weights / weights[: dataset.own].mean(where=weights[: dataset.own] > 0)
+    rows = Rows(np.arange(len(y)), y, folds, groups, weights, times)
+    counts = rows.weights_or_ones > 0
+
+    if dataset.source.test_rows or not with_test:
+        test, how = rows.positions >= dataset.own, "as given"
     elif times is not None:
-        start = times.sort_values().iloc[int(len(y) * (1 - params.test_share))]
-        test, how = (times >= start).to_numpy(), f'those with "{params.time}" from {cell(start)} on'
+        start = _cuts(times[counts], np.array([1 - params.test_share]))[0]
+        test, how = times >= start, f"from {cell(pd.Series([start])[0])} on"
     else:
         shares = np.array([1 - params.test_share, params.test_share])
         test, how = _assign(groups, task.strata(y), shares, rng) == 1, "stratified"
+    test &= counts
+    training = _learnable(dataset, counts & ~test)
+    if with_test:
+        _require_enough(rows[training], rows[test], task.labels, params.folds)
+    folds[test], folds[training] = TEST, _folds(rows[training], dataset, params.folds, rng)
 
-    folds = np.where(test, TEST, LEFT_OUT).astype(np.int8)
-    training = ~np.isin(groups, groups[test])
-    independent, seen = len(np.unique(groups[training])), set(np.unique(y[training]).tolist())
-    if with_test and (independent < max(params.folds, 2) or not test.any()):
+    count = folds.max() + (times is None)
+    where = f"in {counted(count, 'fold')}" + " that look ahead" * (times is not None)
+    where = where if folds.max() else "with no validation"
+    notes.insert(0, f"{training.sum():,} training rows {where}; {test.sum():,} test rows, {how}.")
+    if weightless := int(np.sum(~counts)):
+        notes.append(f"Left out: {counted(weightless, 'row')} of weight 0.")
+    if (wild := counts & ~test & ~training).any():
+        lines = ", ".join(map(str, dataset.lines[wild][:8]))
+        notes.append(f"Left out of training: {counted(wild.sum(), 'wild target')} (line {lines}).")
+    if times is not None:
+        rows = replace(rows, groups=_blocks(rows, notes))
+    entity = found.entities.column if found.entities and not found.entities.part else None
+    design = Design(
+        question=found.question(bool(dataset.source.test_rows)),
+        notes=notes,
+        entity=entity,
+        group=found.entities.column if found.entities and found.new_entities else None,
+        time=found.timeline.column if found.timeline and found.later else None,
+    )
+    return Split(rows, design)
+
+
+def _learnable(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Those of `rows` [rows] whose target is not wild among them."""
+    kept = rows.copy()
+    kept[rows] = ~dataset.schema.task.wild(dataset.y[rows])
+    return kept
+
+
+def _require_enough(training: Rows, test: Rows, labels: tuple[str, ...], folds: int) -> None:
+    independent, seen = len(np.unique(training.groups)), set(np.unique(training.y).tolist())
+    if independent < max(folds, 2) or not len(test):
         raise UserError(
-            f"The split leaves {independent} independent rows or groups for {params.folds} folds, "
-            f"and {test.sum()} test rows. Add data, or change split.folds, split.test_share, "
+            f"The split leaves {independent} independent rows or groups for {folds} folds, "
+            f"and {len(test)} test rows. Add data, or change split.folds, split.test_share, "
             "split.group or split.time."
         )
-    if with_test and (absent := [label for c, label in enumerate(task.labels) if c not in seen]):
+    if absent := [label for c, label in enumerate(labels) if c not in seen]:
         raise UserError(
             f"The split leaves no training row of class {quoted(absent)}. Add rows of it, "
             "or change split.seed, split.group or split.time."
         )
-    count = min(params.folds, independent)
-    assigned = _assign(groups[training], task.strata(y[training]), np.full(count, 1 / count), rng)
-    filled, folds[training] = np.unique(assigned, return_inverse=True)
-
-    where = f"in {len(filled)} folds" if len(filled) > 1 else "with no validation"
-    notes.insert(0, f"{training.sum():,} training rows {where}; {test.sum():,} test rows, {how}.")
-    if left_out := np.sum(folds == LEFT_OUT):
-        tie = "is a copy of a test row" + " or shares its group" * bool(params.group)
-        notes.append(f"{left_out:,} rows are left out of training, as each {tie}.")
-    if params.time and len(filled) > 1:
-        notes.append(
-            "Only the test set looks ahead in time. The folds mix earlier and later rows, so the "
-            "out-of-fold scores do not show how the model ages; the test scores do."
-        )
-    moments = None if times is None else times.to_numpy()
-    return Split(Rows(np.arange(len(y)), y, folds, groups, dataset.weights, moments), tuple(notes))
 
 
-def _tied_rows(dataset: Dataset, params: SplitParams) -> tuple[np.ndarray, list[str]]:
-    """Group numbers that tie copies, and rows of one user-named group, together."""
+def _folds(rows: Rows, dataset: Dataset, count: int, rng: Any) -> np.ndarray:
+    """[rows] numbered from 0. Under a time split there is one more, and they are in order."""
+    if rows.times is not None and count > 1:
+        assigned = periods(rows.times, np.linspace(FIRST_FOLD, 1, count + 1)[:-1])
+    else:
+        count = min(count, len(np.unique(rows.groups)))
+        strata = dataset.schema.task.strata(rows.y)
+        assigned = _assign(rows.groups, strata, np.full(count, 1 / count), rng)
+    return np.unique(assigned, return_inverse=True)[1]
+
+
+def periods(times: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """[rows] how many cuts lie before each row. About `shares` of the rows lie before each cut."""
+    return np.searchsorted(_cuts(times, shares), times, side="right")
+
+
+def _cuts(times: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Equal times stay together, and the earliest is before every cut if there is a later one."""
+    distinct, sizes = np.unique(times, return_counts=True)
+    middles = (sizes.cumsum() - sizes / 2) / len(times)
+    return distinct[np.searchsorted(middles, shares).clip(1, len(distinct) - 1)]
+
+
+def _blocks(rows: Rows, notes: list[str]) -> np.ndarray:
+    """Groups that are stretches of time, since rows close in time share their luck."""
+    assert rows.times is not None
+    groups = rows.groups.astype(np.int64) + 2 * BLOCKS
+    for first, part in ((0, rows.folds == TEST), (BLOCKS, rows.folds > 0)):
+        if len(np.unique(rows.times[part])) >= LEAST_GROUPS:
+            groups[part] = first + periods(rows.times[part], np.arange(1, BLOCKS) / BLOCKS)
+        elif part.any() and not first:
+            notes.append("The test rows have too few times for intervals to cover a period's luck.")
+    return groups
+
+
+def _tied_rows(dataset: Dataset, found: Dependence) -> tuple[np.ndarray, list[str]]:
+    """Group numbers that tie together the rows that must not be on both sides of a split."""
+    alone, own = np.arange(len(dataset.y)), dataset.own
+    entities = found.entities.codes if found.entities and found.new_entities else None
+    if found.later:  # a row's earlier copies will be known when it comes
+        return alone if entities is None else entities, []
     keys = row_keys(dataset)
-    natural, alone = natural_repeats(keys), len(keys) + np.arange(len(keys))
-    groups = pd.factorize(np.where(natural, alone, keys))[0]
-    notes = []
-    if copies := len(groups) - groups.max() - 1:
-        notes.append(f"{copies:,} rows are copies of another row, and stay with it.")
+    natural, notes, kind = natural_repeats(keys), [], "copies"
+    if entities is None and (near := near_copies(dataset, keys)) is not None:
+        keys, kind = near, "copies or near-copies"
+    groups = pd.factorize(np.where(natural, -1 - alone, keys))[0]
+    copies = own - len(np.unique(groups[:own]))
+    repeats = np.bincount(groups[:own])[groups[:own]] > 1
+    if dataset.source.test_rows and np.isin(groups[own:], groups[:own]).mean() > repeats.mean() / 2:
+        groups = alone
+        notes += ["The test rows repeat training rows, so the folds do too."] * bool(copies)
+    elif copies:
+        notes.append(f"{copies:,} rows are {kind} of another row, and stay with it.")
     if natural.any():
         notes.append(f"{natural.sum():,} rows are natural repeats of common values: split by row.")
-    if params.group:
-        named = pd.factorize(_column(dataset, "split.group", params.group))[0]
-        groups = _join(groups, named)
-        notes.append(f'Rows with the same "{params.group}" stay together.')
-    return groups, notes
+    return groups if entities is None else _join(groups, entities), notes
 
 
 def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -139,7 +270,7 @@ def _assign(groups: np.ndarray, strata: np.ndarray, shares: np.ndarray, rng: Any
     """[rows] a part for each row: groups stay whole, and each stratum is cut by `shares`.
 
     Groups of several rows go first, largest first, each to the part that lacks most of what it
-    holds. Single rows then fill each part up to its share.
+    holds, or among equals to the emptiest. Single rows then fill each part up to its share.
     """
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     totals = np.maximum(np.bincount(strata), 1)
@@ -151,7 +282,8 @@ def _assign(groups: np.ndarray, strata: np.ndarray, shares: np.ndarray, rng: Any
     for group in several[np.argsort(-sizes[several], kind="stable")]:
         rows = by_group[ends[group] - sizes[group] : ends[group]]
         held = np.bincount(strata[rows], minlength=len(totals))
-        parts[rows] = part = np.argmax(lacking @ (held / totals) / shares)
+        need = (lacking @ (held / totals) / shares).round(6)
+        parts[rows] = part = np.lexsort((lacking.sum(axis=1) / shares, need))[-1]
         lacking[part] -= held
 
     singles = rng.permutation(np.flatnonzero(sizes[groups] == 1))
@@ -165,27 +297,3 @@ def _assign(groups: np.ndarray, strata: np.ndarray, shares: np.ndarray, rng: Any
         parts[rows] = np.repeat(np.arange(len(shares)), counts)
         lacking[:, stratum] -= counts
     return parts
-
-
-def _column(dataset: Dataset, key: str, name: str) -> pd.Series:
-    require_column(name, dataset.table.columns, key)
-    values = dataset.table[name]
-    if (blank := values.isna().to_numpy()).any():
-        raise UserError(
-            f'{key} needs a value in every row, but "{name}" is blank in {blank.sum():,}, first on '
-            f"line {dataset.lines[blank][0]}. Fill them in, or set data.incomplete_rows to drop."
-        )
-    return values
-
-
-def row_keys(dataset: Dataset) -> np.ndarray:
-    """[rows] numbers from 0 that are equal where the model's inputs are equal."""
-    return pd.factorize(pd.util.hash_pandas_object(dataset.inputs, index=False))[0]
-
-
-def natural_repeats(keys: np.ndarray) -> np.ndarray:
-    """[rows] True where a row repeats because that answer is common, not because it was copied."""
-    counts = np.bincount(keys)
-    if len(counts) * NATURAL_COUNT <= len(keys):  # only a few distinct rows
-        return np.ones(len(keys), bool)
-    return counts[keys] > max(NATURAL_COUNT, NATURAL_SHARE * len(keys))

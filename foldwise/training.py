@@ -24,8 +24,12 @@ from foldwise.rows import Scored
 from foldwise.storage import Record
 from foldwise.tasks import Task
 
-BAR = "Training {percentage:3.0f}%|{bar:30}| {remaining} left{postfix}"
+BAR = "{desc} {percentage:3.0f}%|{bar:30}| {remaining} left{postfix}"
 PROGRESS_LINES = 4
+REFITTED = (
+    "The delivered model was trained again with the test rows too. The scores are those of "
+    f"{paths.SCORED_MODEL.name}, which did not see them."
+)
 
 
 class Training(Record):
@@ -39,22 +43,33 @@ class Training(Record):
     curves: list[Curve]
     cv_metrics: dict[str, float]
     summary: str
+    refit: bool = False
 
 
 @dataclass(frozen=True)
 class Trained:
-    model: Model
+    scored_model: Model  # the one that all scores are of
     record: Training
     cv: Scored | None  # None where no rows were kept for validation
+    refitted: Model | None = None  # the same recipe, on the test rows too
+
+    @property
+    def model(self) -> Model:
+        """The one that is delivered."""
+        return self.refitted or self.scored_model
 
     def summary(self) -> Iterator[str]:
         for curve in self.record.curves:
             epochs = len(curve.values.get("train_loss", ()))
             kept = f" network: kept epoch {curve.kept_epoch} of {epochs}," if epochs else ":"
             yield f"{curve.network}{kept} weight {curve.weight:.2f}"
+        if self.refitted:
+            yield REFITTED
 
     def write(self, folder: Path) -> None:
         self.model.write(folder / paths.MODEL.name)
+        if self.refitted:
+            self.scored_model.write(folder / paths.SCORED_MODEL.name)
         if self.cv:
             self.cv.write(folder / paths.OUT_OF_FOLD.name)
         self.record.write(folder / paths.TRAINING.name)
@@ -63,7 +78,10 @@ class Trained:
     def read(cls, folder: Path) -> Self:
         record = Training.read(folder / paths.TRAINING.name)
         cv = Scored.read(folder / paths.OUT_OF_FOLD.name) if record.cv_metrics else None
-        return cls(Model.read(folder / paths.MODEL.name), record, cv)
+        model, scored = Model.read(folder / paths.MODEL.name), folder / paths.SCORED_MODEL.name
+        return (
+            cls(Model.read(scored), record, cv, model) if record.refit else cls(model, record, cv)
+        )
 
 
 def written_params(encoded: Encoded, params: Params, plans: list[Plan]) -> dict[str, Any]:
@@ -74,7 +92,13 @@ def written_params(encoded: Encoded, params: Params, plans: list[Plan]) -> dict[
     return params.of_training() | digests
 
 
-def resolved_params(encoded: Encoded, plans: list[Plan]) -> dict[str, Any]:
+def refits(encoded: Encoded, params: Params) -> bool:
+    """Given test rows are often a benchmark's, so `auto` leaves them unseen."""
+    newest_held_out = bool(encoded.design.time) and not encoded.source.test_rows
+    return newest_held_out if params.train.refit == "auto" else params.train.refit
+
+
+def resolved_params(encoded: Encoded, params: Params, plans: list[Plan]) -> dict[str, Any]:
     """What `auto` means for each key that can have it, or "unused"."""
     schema, encoders = encoded.schema.given, encoded.encoder.columns
     methods = Counter(each.kind for each in encoders if isinstance(each, Category))
@@ -91,6 +115,9 @@ def resolved_params(encoded: Encoded, plans: list[Plan]) -> dict[str, Any]:
         "data.header": schema.header,
         "data.decimal": " and ".join(sorted(marks)) or "unused",
         "data.dates": " and ".join(dates) or "unused",
+        "split.group": encoded.design.group,
+        "split.time": encoded.design.time,
+        "train.refit": refits(encoded, params),
         "encode.numbers": encoded.encoder.scaler.scaling,
         "encode.categories": dict(methods) or "unused",
         "model.networks": [plan.model.name for plan in plans],
@@ -100,7 +127,7 @@ def resolved_params(encoded: Encoded, plans: list[Plan]) -> dict[str, Any]:
 
 
 @contextmanager
-def progress(networks: int, shown: bool = True) -> Iterator[Observer]:
+def progress(networks: int, shown: bool = True, title: str = "Training") -> Iterator[Observer]:
     """An observer of training: a bar in a terminal, and a few plain lines anywhere else."""
     from tqdm import tqdm
 
@@ -117,7 +144,7 @@ def progress(networks: int, shown: bool = True) -> Iterator[Observer]:
             bar.update(share - before)
             if shown and bar.disable and int(share * PROGRESS_LINES) > int(before * PROGRESS_LINES):
                 seconds = time.time() - started
-                print(f"Training {share:4.0%} after {seconds:.0f} s, {best}", flush=True)
+                print(f"{title} {share:4.0%} after {seconds:.0f} s, {best}", flush=True)
 
-    with tqdm(total=1, disable=None if shown else True, **options) as bar:
+    with tqdm(desc=title, total=1, disable=None if shown else True, **options) as bar:
         yield observe

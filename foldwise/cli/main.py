@@ -44,6 +44,9 @@ def parser() -> argparse.ArgumentParser:
     add("--data", type=_absolute, metavar="FILE", help="your table, or a copy of an example's")
     add("--target", metavar="COLUMN", help="the column to predict")
     add("--test", type=_absolute, metavar="FILE", help="test on this file instead of a split")
+    add("--group", metavar="COLUMN", help="score on other values of it, such as new patients")
+    add("--time", metavar="COLUMN", help="score on its latest rows")
+    add("--drop", action="extend", nargs="+", default=[], metavar="COLUMN", help="leave these out")
     add("--example", choices=EXAMPLES, help="use a well-known data set")
     add("--tutorial", action="store_true", help="with the example's tutorial recipe")
     runs.add_argument("--experiment", metavar="NAME", help="default: the one last trained in")
@@ -77,6 +80,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("predict", "score new rows", model)
     add("rows", nargs="+", metavar="FILE", help="a file, - for stdin, or a row as COLUMN=VALUE ...")
     add("-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output")
+    add("--interval", type=float, metavar="SHARE", help="add a prediction interval, such as 0.9")
     add("--keep", action="append", default=[], metavar="COLUMN", help="carry each such column over")
 
     add = command("export", "write a model as a folder that works anywhere", model)

@@ -17,12 +17,14 @@ from tqdm import tqdm
 from foldwise import paths
 from foldwise.api import load, locate
 from foldwise.data.infer import conform_target
+from foldwise.data.schema import WEIGHT, Schema
 from foldwise.display import defused, defused_column
 from foldwise.drift import DriftCheck
 from foldwise.errors import UserError, counted, require_column
 from foldwise.evaluation import brief
 from foldwise.io.formats import read_batches
 from foldwise.io.source import ReadState
+from foldwise.io.values import read_numbers
 from foldwise.storage import replacing
 from foldwise.tasks import Task
 
@@ -31,7 +33,12 @@ SCORED_CELLS = 4_000_000  # past this many predictions, a random sample of them 
 
 
 def predict(
-    rows: list[str], output: Path | None, model: str, experiment: str | None, keep: list[str]
+    rows: list[str],
+    output: Path | None,
+    model: str,
+    experiment: str | None,
+    keep: list[str],
+    interval: float | None,
 ) -> None:
     _check_files(rows, output)
     loaded = load(model, experiment)
@@ -43,11 +50,12 @@ def predict(
         for number, raw in enumerate(_batches(rows, reader)):
             typed = loaded.typed(raw)
             predictions = loaded.predict_typed(typed)
-            table = pd.DataFrame(loaded.task.columns(predictions))
+            table = pd.DataFrame(loaded.columns(typed, predictions, interval))
             _write(_carried(raw, keep, table), file, header=not number)
             drift.update(typed)
             if schema.target in raw:
-                scores.update(conform_target(raw[schema.target], schema), predictions)
+                y = conform_target(raw[schema.target], schema)
+                scores.update(y, _weights(raw, schema), predictions)
             count += len(raw)
             bar.update(reader.share_done - bar.n)
     written = [f"Wrote {counted(count, 'row')} to {output}"] if output else []
@@ -121,19 +129,27 @@ def _for_csv(name: str, values: pd.Series) -> pd.Series:
     return values.astype(np.float32) if name.startswith("probability_") else values
 
 
+def _weights(raw: pd.DataFrame, schema: Schema) -> np.ndarray:
+    """Those of data.weight, if the rows have its column. One that cannot be read is 0."""
+    for column in schema.columns:
+        if column.reason == WEIGHT and column.name in raw:
+            return np.nan_to_num(read_numbers(raw[column.name]).values(column.decimal)).clip(0)
+    return np.ones(len(raw))
+
+
 class _Scores:
     """For new rows that come with their target, gathered batch by batch."""
 
     def __init__(self, task: Task) -> None:
         self.task, self.unknown = task, 0
         self._share, self._rng = 1.0, np.random.default_rng(0)
-        self._kept: list[np.ndarray] = []  # each [rows, 1 + outputs]: the target, the predictions
+        self._kept: list[np.ndarray] = []  # each [rows, 2 + outputs]: target, weight, predictions
 
-    def update(self, y: np.ndarray, predictions: np.ndarray) -> None:
+    def update(self, y: np.ndarray, weights: np.ndarray, predictions: np.ndarray) -> None:
         """`y` is NaN where the target is blank, or is a class that the model does not know."""
         self.unknown += int(np.isnan(y).sum())
-        drawn = ~np.isnan(y) & (self._rng.random(len(y)) < self._share)
-        self._kept.append(np.column_stack([y, predictions])[drawn])
+        drawn = ~np.isnan(y) & (weights > 0) & (self._rng.random(len(y)) < self._share)
+        self._kept.append(np.column_stack([y, weights, predictions])[drawn])
         if sum(part.size for part in self._kept) > SCORED_CELLS:
             self._kept = [part[self._rng.random(len(part)) < 0.5] for part in self._kept]
             self._share /= 2
@@ -141,7 +157,7 @@ class _Scores:
     def lines(self) -> Iterator[str]:
         if any(map(len, self._kept)):
             rows = np.concatenate(self._kept)
-            metrics = self.task.metrics(rows[:, 0].astype(self.task.dtype), rows[:, 1:])
+            metrics = self.task.metrics(rows[:, 0].astype(self.task.dtype), rows[:, 2:], rows[:, 1])
             among = f"a sample of {len(rows):,}" if self._share < 1 else f"{len(rows):,}"
             yield f"Scores on {among} rows: {brief(metrics, {})}"
         if self.unknown:

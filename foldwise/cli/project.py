@@ -81,7 +81,7 @@ def tune(trials: int | None, minutes: float | None, apply: bool, scheduler: str 
     comparison = paired(encoded.schema.task, *pair, tried=len(study.done) - 1)
     print(f"Best: {best}", comparison.sentence("The best trial", "the start"), sep="\n")
     if apply:
-        edit_params(best.changes)
+        edit_params(best.changes | {"train.best_of": max(len(study.done), params.train.best_of)})
         print("Wrote it to params.yaml. Next: dvc repro")
     else:
         print("To write it to params.yaml, run the same command with --apply.")

@@ -30,7 +30,9 @@ FEW_LEVELS = 20  # distinct values that could well be a category's levels
 _NATIVE: dict[str, ColumnKind] = {**dict.fromkeys("iufm", "number"), "M": "date"}
 _CODE = re.compile(r"0[0-9]+")
 _BAND = re.compile(r"[<>≤≥]=?\s*[\d.,]+|[\d.,]+\s*(\+|(-|to)\s*[\d.,]+|or \w+)")
-_ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|index( level \d+)?|idx|unnamed 0|row ?num(ber)?")
+_ID_NAME = re.compile(
+    r"(.* )?(id|uuid|guid)|id .*|index( level \d+)?|idx|unnamed 0( \d+)*|row ?num(ber)?"
+)
 _KEY_NAME = re.compile(r"(.* )?(number|no|nr|key|code)")
 CLASS_LIMIT = 1_000
 FEWEST_CLASS_ROWS = 3  # of a class: one each to train on, validate on and test on

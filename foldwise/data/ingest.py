@@ -15,11 +15,13 @@ from foldwise.custom import UserFunction
 from foldwise.data import infer
 from foldwise.data.conform import conform, derived, for_function, kind_of, typed, typed_like
 from foldwise.data.infer import Target
-from foldwise.data.schema import NOT_RETURNED, Column, Dataset, Schema, Source, stack
+from foldwise.data.schema import NOT_RETURNED, WEIGHT, Column, Dataset, Schema, Source, stack
+from foldwise.display import shown
 from foldwise.errors import UserError, counted, require_column
 from foldwise.io.cells import blanked, spell, unique_names
 from foldwise.io.formats import NPZ_TARGET, NPZ_TARGET_NAMES, read_npz, read_whole
 from foldwise.io.source import ReadState, check_columns, is_arrays, naming, unpacked
+from foldwise.io.values import read_numbers
 from foldwise.params import DataParams
 
 _ENDINGS = r"(\.(csv|tsv|txt|data|parquet|jsonl?|ndjson|arff))?\.(gz|bz2|xz|zst|zip)$|\.\w+$"
@@ -49,8 +51,10 @@ def read_dataset(
             written = raw.get(state.target, pd.Series()).dropna().to_numpy()
             label_dtype = _LABEL_DTYPES.get(pd.api.types.infer_dtype(written))
             declared = [name for name, values in raw.items() if values.dtype == "category"]
-        drop, categorical = map(spell, params.drop), map(spell, (*params.categorical, *declared))
-        names = {"target": state.target, "drop": [*drop], "categorical": [*categorical]}
+        weight = params.weight and spell(params.weight)
+        drop = [spell(name) for name in (*params.drop, weight) if name is not None]
+        categorical = [spell(name) for name in (*params.categorical, *declared)]
+        names = {"target": state.target, "weight": weight, "drop": drop, "categorical": categorical}
         kinds = {spell(name): kind for name, kind in params.kinds.items()}
         params = DataParams(**params.model_dump() | names | {"kinds": kinds})  # all unpadded
         _require_columns(params, list(raw), bool(state.header), lists=not params.derive)
@@ -89,7 +93,23 @@ def read_dataset(
             "No column is left to learn from: each is the target, dropped, constant or an "
             "identifier. Check data.drop, or give a column its kind in data.kinds."
         )
-    return dataset
+    return _weighted(dataset, weight) if weight else dataset
+
+
+def _weighted(dataset: Dataset, name: str) -> Dataset:
+    """Given test rows that have no weights count equally."""
+    values, own = dataset.table[name], dataset.own
+    weights = np.array(read_numbers(values).values("."), float)
+    if np.isnan(weights[own:]).all():
+        weights[own:] = weights[:own].mean()
+    if (bad := ~(weights >= 0)).any():
+        raise UserError(
+            f'data.weight needs a number of 0 or more in every row, but "{name}" is '
+            f"{shown(values[bad].iloc[0])} on line {dataset.lines[bad][0]}. Correct it."
+        )
+    if not weights[:own].any():
+        raise UserError(f'data.weight names "{name}", which is 0 in every row. Correct it.')
+    return replace(dataset, schema=dataset.schema.with_column(name, reason=WEIGHT), weights=weights)
 
 
 def _raw(frame: pd.DataFrame) -> pd.DataFrame:
@@ -120,6 +140,10 @@ def _require_columns(params: DataParams, names: list[str], header: bool, lists: 
     headless = f" It was read as having no header, so its columns are {names[0]} to {names[-1]}."
     hint = "" if header else f"{headless} If it has one, set data.header to true."
     require_column(params.target, names, "data.target", hint)
+    if params.weight == params.target:
+        raise UserError(f'data.weight names the target "{params.target}". Name another column.')
+    if params.weight and lists:
+        require_column(params.weight, names, "data.weight", hint)
     for key in ("drop", "categorical", "kinds") if lists else ():
         for name in getattr(params, key):
             require_column(name, names, f"data.{key}", hint)

@@ -18,6 +18,7 @@ from foldwise.tasks import Classification, Regression, Task
 
 MOST_NOTES = 8
 NOT_RETURNED = "data.derive"
+WEIGHT = "data.weight"
 
 
 class Column(Frozen):
@@ -31,7 +32,7 @@ class Column(Frozen):
     name: str
     kind: ColumnKind
     reason: str = ""  # why it has this kind, where that is worth a word
-    dropped: bool = False  # named in data.drop, or not returned by data.derive
+    dropped: bool = False  # named in data.drop or data.weight, or not returned by data.derive
     decimal: Literal[".", ","] = "."  # number: how 1,234 is read where nothing else settles it
     day_first: bool | None = None  # date: the same for 03/04/2020; None if training did not show
     last_year: int = 2049  # date: a two-digit year falls in the hundred years that end here
@@ -39,7 +40,7 @@ class Column(Frozen):
 
     @property
     def dropped_by(self) -> str:
-        return NOT_RETURNED if self.reason == NOT_RETURNED else "data.drop"
+        return self.reason if self.reason in (NOT_RETURNED, WEIGHT) else "data.drop"
 
     @property
     def used(self) -> bool:
@@ -75,6 +76,10 @@ class Schema(Record):
     @property
     def inputs(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.used)
+
+    def with_column(self, name: str, **changes: object) -> Self:
+        columns = tuple(c.model_copy(update=changes) if c.name == name else c for c in self.columns)
+        return self.model_copy(update={"columns": columns})
 
     @property
     def names(self) -> list[str]:

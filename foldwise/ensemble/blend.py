@@ -1,38 +1,28 @@
 """Fit the learners on the same folds, and blend them out of fold. That also calibrates them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
 
 import numpy as np
-import pandas as pd
-from pydantic import Field
 
 from foldwise.ensemble.defaults import fitted_task
-from foldwise.ensemble.learners import Learner, learners_named
+from foldwise.ensemble.extrapolation import Extrapolation
+from foldwise.ensemble.fitted import Blend, Ensemble, EnsembleConfig
+from foldwise.ensemble.learners import learners_named
 from foldwise.environment import library_settings
-from foldwise.errors import UserError, counted
-from foldwise.features.encoder import Encoded, Inputs
-from foldwise.nn.network import KerasConfig, ModelConfig, Observer, Plan, Predictor, Weights
-from foldwise.ops import NUMPY, Ops, Tensor
+from foldwise.features.encoder import Encoded
+from foldwise.nn.network import Fit, Observer, Plan
+from foldwise.ops import Tensor
 from foldwise.params import Params
 from foldwise.rows import Rows, Scored
-from foldwise.storage import Frozen, Record, read_arrays, write_arrays
+from foldwise.split import Member
+from foldwise.storage import Frozen
 from foldwise.tasks import Task
 
 MOST_WEIGHT = 3.0
 SHRINKAGE = 2.0  # towards equal weights, in rows' worth of loss; it matters only for small tables
-AnyLearner = ModelConfig | KerasConfig | Learner
-BATCH_ROWS = 512  # predicted at a time, so that they stay in the processor's cache
-
-
-class Blend(Frozen):
-    """The weighted sum of the learners' outputs, plus `bias`."""
-
-    weights: tuple[float, ...]
-    bias: tuple[float, ...]  # [width]
+PROBED_ROWS = 500  # on which the members' disagreement is measured
+MOST_SHARPENING = 1.25
 
 
 class Curve(Frozen):
@@ -45,119 +35,104 @@ class Curve(Frozen):
     values: dict[str, list[float]]
 
 
-class EnsembleConfig(Record):
-    task: Task
-    blend: Blend
-    learners: tuple[Annotated[AnyLearner, Field(discriminator="kind")], ...]
-
-    def blended(self, outputs: Sequence[Tensor], ops: Ops = NUMPY) -> Tensor:
-        """Predictions from each learner's outputs [rows, width]."""
-        terms = (weight * own for weight, own in zip(self.blend.weights, outputs, strict=True))
-        return self.task.predictions(sum(terms) + np.array(self.blend.bias), ops)
-
-    @classmethod
-    def from_format_1(cls, content: dict[str, Any]) -> dict[str, Any]:
-        networks, task = content["networks"], content["task"]
-        task["softmax"] = networks[0]["outputs"] == 2
-        task["mean"], task["deviation"] = content["blend"]["scale"] or (0, 1)
-        return content | {"learners": [n | {"frequencies": n["waves"]} for n in networks]}
-
-
-@dataclass(frozen=True)
-class Ensemble:
-    """Every member of every learner, from inputs to predictions."""
-
-    config: EnsembleConfig
-    weights: dict[str, Weights]  # by the learner's name
-
-    def predict(self, inputs: Inputs) -> np.ndarray:
-        """As float64, since a float32 would lose the last digits of a large target."""
-        rows = len(inputs.numbers)
-        means = np.empty((len(self._predictors), rows, self.config.task.width))
-        for start in range(0, rows, BATCH_ROWS):
-            batch = slice(start, start + BATCH_ROWS)
-            for own, predictor in zip(means, self._predictors, strict=True):
-                own[batch] = predictor(inputs.take(batch)).mean(axis=0, dtype=np.float64)
-        return self.config.blended(list(means))
-
-    def as_keras(self) -> Any:
-        from foldwise.nn.models import KerasEnsemble, keras_model
-
-        networks = []
-        for each in self.config.learners:
-            if not isinstance(each, ModelConfig | KerasConfig):
-                raise UserError(f"Keras and ONNX cannot hold {each.name}. Empty model.learners.")
-            networks.append(keras_model(each, weights=self.weights[each.name]))
-        return KerasEnsemble(networks, self.config.blended)
-
-    def summary(self, members: int) -> str:
-        """Each learner's weights, by layer."""
-        lines = []
-        for name, weights in self.weights.items():
-            sizes = pd.Series({key: array.size for key, array in weights.items()})
-            sizes = sizes.groupby(lambda key: key.partition("/")[0], sort=False).sum() // members
-            lines.append(f"\n{name}: {counted(members, 'member')} of {sizes.sum():,} weights")
-            lines += [f"  {layer:<14}{size:>12,}" for layer, size in sizes.items()]
-        return "\n".join(lines).strip()
-
-    def write(self, folder: Path) -> None:
-        self.config.write(folder / "model.json")
-        arrays = {f"{name}/{k}": v for name, own in self.weights.items() for k, v in own.items()}
-        write_arrays(folder / "weights.npz", arrays)
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        config = EnsembleConfig.read(folder / "model.json")
-        weights: dict[str, Weights] = {learner.name: {} for learner in config.learners}
-        for key, array in read_arrays(folder / "weights.npz").items():
-            key = key.replace("periodic/waves/", "periodic/periodic/")  # as format 1 has it
-            name, _, own = key.partition("/")
-            weights[name][own] = array
-        return cls(config, weights)
-
-    @cached_property
-    def _predictors(self) -> list[Predictor]:
-        return [each.predictor(self.weights[each.name]) for each in self.config.learners]
-
-    def __reduce__(self) -> tuple:
-        return Ensemble, (self.config, self.weights)  # without the predictors
-
-
 def fit_ensemble(
     encoded: Encoded, params: Params, plans: list[Plan], observe: Observer, checkpoints: Path | None
 ) -> tuple[Ensemble, Scored | None, list[Curve]]:
     """Also its out-of-fold predictions, if any rows were kept for validation, and its curves."""
-    from foldwise.nn.trainer import Data, Trainer, share_cores, train_side_by_side
-
+    members = encoded.chosen_members(params.model.ensemble)
+    rows = encoded.rows[np.concatenate([member.validation for member in members])]
     task, calibrate = fitted_task(encoded, params), params.decision.calibrate
-    prior, members = task.prior(encoded.originals), encoded.members[: plans[0].model.members]
-    shift = (task.prior(encoded.trained_on) - prior) * calibrate
+    shift = (task.prior(encoded.trained_on) - task.prior(encoded.originals)) * calibrate
+    tasks = task.candidates(params, encoded.originals)[: None if len(rows) else 1]
+    stem = checkpoints and checkpoints / encoded.digest(plans, tasks, shift)
+    task, fits = _train_networks(encoded, members, plans, tasks, shift, observe, stem)
     others = learners_named(params.model.learners)
-    with library_settings():
-        share_cores(len(plans), max(plan.work for plan in plans))
-        data = Data.of(encoded, task, shift)
-        stem = checkpoints and checkpoints / encoded.digest(plans, task, shift)
-        fits = train_side_by_side([Trainer(p, members, task, data) for p in plans], observe, stem)
     fits += [learner.fit_members(encoded, members, task) for learner in others]
 
-    rows = encoded.rows[np.concatenate([member.validation for member in members])]
-    outputs = np.stack([fit.outputs for fit in fits], dtype=np.float64)
     blend = Blend(weights=[1 / len(fits)] * len(fits), bias=[0] * task.width)
-    if calibrate:
-        blend = fit_blend(outputs, rows, task, prior, shift)
     config = EnsembleConfig(task=task, blend=blend, learners=[*(p.model for p in plans), *others])
-    cv = rows.scored(config.blended(list(outputs))) if len(rows) else None
-    config = config.model_copy(update={"task": task.with_threshold(params.decision, cv)})
     named = dict(zip((learner.name for learner in config.learners), fits, strict=True))
+    whole = Ensemble(config, {name: fit.weights for name, fit in named.items()})
+    delivered = [number for number, member in enumerate(members) if not len(member.validation)]
+    ensemble = whole.of_members(delivered) if delivered else whole
+    ensemble = ensemble.changed(extrapolation=Extrapolation.fit(encoded, 0, ensemble.outputs))
+
+    outputs = np.stack([fit.outputs for fit in fits], dtype=np.float64)
+    prior, mixed = task.prior(encoded.originals), None
+    if len(rows) and delivered:
+        outputs += _carried_on(encoded, members, whole)
+    if calibrate:
+        # A member that looks ahead starts from its own rows' mean, as the later one is not known.
+        priors = _own_priors(encoded, members, task) - shift if len(rows) and delivered else prior
+        weights, offset = fit_blend(outputs, rows, task, priors, shift)
+        mixed = np.tensordot(weights, outputs - priors - shift, 1) + priors + offset
+        weights *= _sharpening(
+            encoded, delivered or [*range(len(members))], ensemble, weights, mixed
+        )
+        bias = prior + offset - weights.sum() * (prior + shift)
+        blend = Blend(weights=weights.tolist(), bias=bias.tolist())
+    mixed = outputs.mean(axis=0) if mixed is None else mixed
+    cv = rows.scored(task.predictions(mixed)) if len(rows) else None
     curves = [
         Curve(network=name, weight=weight, kept_epoch=fit.kept_epoch, values=fit.curves)
         for (name, fit), weight in zip(named.items(), blend.weights, strict=True)
     ]
-    return Ensemble(config, {name: fit.weights for name, fit in named.items()}), cv, curves
+    return ensemble.changed(blend=blend, task=task.with_threshold(params.decision, cv)), cv, curves
 
 
-def fit_blend(outputs: Tensor, rows: Rows, task: Task, prior: Tensor, shift: Tensor) -> Blend:
-    """The blend with the lowest loss on out-of-fold `outputs` [learners, rows, width].
+def _train_networks(
+    encoded: Encoded,
+    members: list[Member],
+    plans: list[Plan],
+    tasks: Sequence[Task],
+    shift: np.ndarray,
+    observe: Observer,
+    stem: Path | None,
+) -> tuple[Task, list[Fit]]:
+    """Under the best of `tasks`. If there are several, the first network tries each."""
+    from foldwise.nn.trainer import Data, Trainer, share_cores, train_side_by_side
+
+    def train(plans: list[Plan], tasks: Sequence[Task]) -> list[Fit]:
+        data = [(task, Data.of(encoded, task, shift)) for task in tasks]
+        trainers = [Trainer(plan, members, *own) for plan in plans for own in data]
+        return train_side_by_side(trainers, observe, stem) if trainers else []
+
+    with library_settings():
+        share_cores(len(plans), max(plan.work for plan in plans))
+        task, fits = tasks[0], list[Fit]()
+        if len(tasks) > 1:
+            rows = encoded.rows[np.concatenate([member.validation for member in members])]
+            tried = list(zip(tasks, train(plans[:1], tasks), strict=True))
+            each = [(t, t.predictions(fit.outputs.astype(float))) for t, fit in tried]
+            misfits = [t.misfit(rows.scored(predictions)) for t, predictions in each]
+            task, *fits = tried[np.argmin(misfits)]
+        fits += train(plans[len(fits) :], [task])
+    for checkpoint in stem.parent.glob(f"{stem.name}-*") if stem else ():
+        checkpoint.unlink(missing_ok=True)
+    return task, fits
+
+
+def _carried_on(encoded: Encoded, members: list[Member], ensemble: Ensemble) -> np.ndarray:
+    """[rows, 1] what each member's own trends add to its later validation rows."""
+    added = []
+    for number, (_, rows) in enumerate(members):
+        if len(rows):
+            own = Extrapolation.fit(encoded, number, ensemble.of_members([number]).outputs)
+            added.append(
+                np.zeros((len(rows), 1))
+                + (own.beyond(encoded.inputs_of(number, rows)) if own else 0)
+            )
+    return np.concatenate(added)
+
+
+def _own_priors(encoded: Encoded, members: list[Member], task: Task) -> np.ndarray:
+    """[rows, width] for each validation row, the prior of the rows that its member learned from."""
+    priors = [task.prior(encoded.rows[member.training]) for member in members]
+    return np.repeat(priors, [len(member.validation) for member in members], axis=0)
+
+
+def fit_blend(outputs: Tensor, rows: Rows, task: Task, prior: Tensor, shift: Tensor) -> tuple:
+    """The weights, and an offset, with the lowest loss on `outputs` [learners, rows, width].
 
     `prior` holds the logits of the real class shares, and `prior + shift` those of the shares that
     the learners were trained on. The weights act on what each one adds to the latter. A
@@ -178,6 +153,27 @@ def fit_blend(outputs: Tensor, rows: Rows, task: Task, prior: Tensor, shift: Ten
         return (loss + SHRINKAGE * away @ away) / size, (gradient + 2 * SHRINKAGE * away) / size
 
     bounds = [(0, MOST_WEIGHT)] * count + [(-1, MOST_WEIGHT)]
-    *weights, kept = minimize(objective, start, jac=True, bounds=bounds).x if size else start
-    bias = prior + kept * shift - sum(weights) * (prior + shift)
-    return Blend(weights=weights, bias=bias.tolist())
+    best = minimize(objective, start, jac=True, bounds=bounds).x if size else start
+    return best[:-1], best[-1] * shift
+
+
+def _sharpening(
+    encoded: Encoded, members: list[int], ensemble: Ensemble, weights: Tensor, out_of_fold: Tensor
+) -> float:
+    """How much more confident the mean of `members` may be than the one that scored each row.
+
+    A calibration shrinks outputs by the share of their variance that is noise. Averaging takes out
+    most of the noise in which members differ, as seen on rows that they all learned from.
+    """
+    if len(members) < 3 or len(out_of_fold) < 2:
+        return 1.0
+    rows = np.arange(0, len(encoded.originals), 1 + len(encoded.originals) // PROBED_ROWS)
+    inputs, trends = encoded.inputs_of(0, rows), ensemble.config.extrapolation
+    inputs = trends.within(inputs) if trends else inputs
+    each = np.tensordot(weights, [predictor(inputs) for predictor in ensemble.predictors], 1)
+    if each.shape[-1] > 1:  # what all the logits have in common has no effect
+        each, out_of_fold = (x - x.mean(axis=-1, keepdims=True) for x in (each, out_of_fold))
+    learned = np.array([~np.isin(rows, encoded.members[m].validation) for m in members])
+    noise = np.var(each, axis=0, ddof=1, where=learned[..., None]).mean()
+    removed = noise * (1 - 1 / len(members)) / (out_of_fold.var(axis=0).mean() + 1e-12)
+    return float(1 / max(1 - removed, 1 / MOST_SHARPENING))

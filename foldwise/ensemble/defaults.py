@@ -34,7 +34,7 @@ def plan_networks(encoded: Encoded, params: Params) -> list[Plan]:
         kinds = ("plain",) if model.hidden == () else ("convolution",) if image else TABLE_NETWORKS
     if "convolution" in kinds and not image:
         raise UserError("model.networks has convolution, which needs images. Take it out.")
-    members = encoded.members[: None if model.ensemble else 1]
+    members = encoded.chosen_members(model.ensemble)
     rows = max(len(member.training) for member in members)
     plans = [
         Plan(

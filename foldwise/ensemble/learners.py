@@ -12,11 +12,12 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 
 from foldwise.errors import UserError, quoted
-from foldwise.features.encoder import Encoded
-from foldwise.nn.network import Fit, Predictor, Weights
+from foldwise.features.encoder import Encoded, unsquashed
+from foldwise.nn.network import Fit, Predictor, Weights, renumbered
 from foldwise.split import Member
 from foldwise.storage import Frozen
-from foldwise.tasks import LEAST_PROBABILITY, Task
+from foldwise.tasks import Task
+from foldwise.tasks.classification import LEAST_PROBABILITY
 
 PENALTIES = (100.0, 10.0, 1.0, 0.1)
 MOST_ROUNDS = 300
@@ -25,6 +26,8 @@ TREE_WORK = 2e9  # all that the trees may cost, in visits to one cell of the tab
 BASELINE_ROWS = 100_000
 BASELINE_CELLS = 5_000_000  # rows x inputs
 BASELINE_PROBABILITIES = 2_000_000  # rows x classes
+FAR = 4  # spreads from the median
+LEAST_SHARE = 0.02  # of the mean, where the logarithm of a prediction is taken
 HELD_OUT = 0.15  # of the training rows, where a learner is given no validation rows
 
 
@@ -59,6 +62,11 @@ class ByMember(Frozen):
         fitted, outputs = Weights(), []
         for number, member in enumerate(members):
             train, validation = (_sample(encoded, number, rows, task) for rows in member)
+            if encoded.limits is not None:
+                for numbers in (
+                    each.x[:, : encoded.limits.shape[2]] for each in (train, validation)
+                ):
+                    numbers.clip(*encoded.limits[number], out=numbers)
             weights = self.fit_alone(train, validation, task)
             fitted |= {f"{name}/{number}": array for name, array in weights.items()}
             outputs.append(self.outputs(weights, validation.x))
@@ -76,11 +84,16 @@ class ByMember(Frozen):
         with threadpool_limits(1), quiet:
             weights = self.fit(train, validation.take(known), task)
         scores = self.predict(weights, train.x[:1]).size
-        return weights | {"output_map": task.output_map(train.y, scores)}
+        floor = {"log_floor": np.array(LEAST_SHARE)} if task.log_link else {}
+        return weights | {"output_map": task.output_map(train.y, scores)} | floor
 
     def outputs(self, weights: Weights, x: np.ndarray) -> np.ndarray:
         """[rows, task.width]"""
-        return self.predict(weights, x) @ weights["output_map"][:-1] + weights["output_map"][-1]
+        mapped = self.predict(weights, x) @ weights["output_map"][:-1] + weights["output_map"][-1]
+        return np.log(mapped.clip(weights["log_floor"])) if "log_floor" in weights else mapped
+
+    def of_members(self, weights: Weights, members: list[int]) -> tuple[Self, Weights]:
+        return self, renumbered(weights, members)
 
     def predictor(self, weights: Weights) -> Predictor:
         members: dict[str, Weights] = defaultdict(dict)
@@ -203,12 +216,12 @@ def fit_baselines(encoded: Encoded, task: Task, test: np.ndarray) -> tuple[dict,
 
     They learn once, from the original training rows.
     """
-    rows = encoded.originals
+    rows, task = encoded.originals, task.for_baselines
     predictions = {task.constant_name: task.predictions(np.tile(task.prior(rows), (len(test), 1)))}
     most = min(BASELINE_ROWS, BASELINE_CELLS // max(test.shape[1], 1))
     picked = _shuffled(task.strata(rows.y))[: min(most, BASELINE_PROBABILITIES // task.width)]
-    # Each row has the target encoding that its own fold's member is validated with.
-    train = _sample(encoded, rows.folds[picked], picked, task)
+    # No row's target is in its encoding: that is its own fold's member's, or of the earlier rows.
+    train = _sample(encoded, rows.folds[picked] * (rows.times is None), picked, task)
     if len(picked) * HELD_OUT < 1 or not np.ptp(train.y) or not test.shape[1]:
         return predictions, ["The training rows are too few for other baselines."]
 
@@ -216,9 +229,18 @@ def fit_baselines(encoded: Encoded, task: Task, test: np.ndarray) -> tuple[dict,
     if len(picked) < len(rows):
         sample = f"a sample of {len(picked):,} of the {len(rows):,} training rows"
         notes.append(f"To save time, the baselines learned from {sample}. More may help them.")
-    for name, learner in (("linear model", Linear()), ("boosted trees", Trees())):
-        weights = learner.fit_alone(train, train.take(picked[:0]), task)
-        predictions[name] = task.predictions(learner.outputs(weights, test))
+
+    def straight(x: np.ndarray) -> np.ndarray:
+        """Without the soft limit, which would bend a line. Far values are cut off instead."""
+        count = encoded.inputs.widths[0] * (encoded.encoder.scaler.scaling == "robust")
+        return np.hstack([unsquashed(x[:, :count]).clip(-FAR, FAR), x[:, count:]])
+
+    for name, learner, seen in (
+        ("linear model", Linear(), straight),
+        ("boosted trees", Trees(), np.asarray),
+    ):
+        weights = learner.fit_alone(train._replace(x=seen(train.x)), train.take(picked[:0]), task)
+        predictions[name] = task.predictions(learner.outputs(weights, seen(test)))
         if rounds := weights.get("cut_short_at"):
             notes.append(f"To save time, the {name} were stopped after {rounds} rounds.")
     return predictions, notes

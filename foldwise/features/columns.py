@@ -17,12 +17,17 @@ from foldwise.storage import Frozen
 
 UNSEEN = -1
 ONE_HOT_LEVELS = 32  # `auto` gives a column with more levels an embedding and a target encoding
+ONE_HOT_ENTITIES = 128
 MOST_ONE_HOT_LEVELS = 2000
 EMBEDDED_COUNT = 50  # rarer levels share one vector, which unseen levels get too
 MOST_EMBEDDED_LEVELS = 256
 WORDS = 256
 DATE_PARTS = ("days", "weekday", "day", "year_sin", "year_cos", "day_sin", "day_cos")
-Kinds = Mapping[str, list[str]]  # the input columns' names, by their kind in the schema, or "pixel"
+# The days that dates must span for a cycle to have come round, and so to carry into the future.
+CYCLES = {"weekday": 14, "day": 62, "year_sin": 400, "year_cos": 400, "day_sin": 2, "day_cos": 2}
+# The input columns' names, by their kind in the schema, or "pixel". Among them, "time" is the
+# column of a time split, and "entity" the one whose values will come again in later rows.
+Kinds = Mapping[str, list[str]]
 
 
 class Feature(NamedTuple):
@@ -54,10 +59,15 @@ class DateParts(Frozen):
     kind: Literal["date_parts"] = "date_parts"
     part: ClassVar = "numbers"
     column: str
+    parts: tuple[str, ...] = DATE_PARTS
 
     @classmethod
     def fit(cls, rows: pd.DataFrame, kinds: Kinds, params: EncodeParams) -> list[Self]:
-        return [cls(column=name) for name in kinds["date"]]
+        def lasting(dates: pd.Series) -> list[str]:
+            days = (dates.max() - dates.min()).days if kinds["time"] else np.inf
+            return [part for part in DATE_PARTS if not days < CYCLES.get(part, 0)]
+
+        return [cls(column=name, parts=lasting(rows[name])) for name in kinds["date"]]
 
     def transform(self, rows: pd.DataFrame) -> np.ndarray:
         moments, day = rows[self.column].to_numpy("datetime64[s]"), np.timedelta64(1, "D")
@@ -66,10 +76,13 @@ class DateParts(Frozen):
         of_year = 2 * np.pi * (moments - moments.astype("datetime64[Y]")) / day / 365.25
         of_day = 2 * np.pi * (days % 1)
         cycles = [np.sin(of_year), np.cos(of_year), np.sin(of_day), np.cos(of_day)]
-        return np.column_stack([days, (np.floor(days) + 3) % 7, of_month, *cycles])
+        each = dict(
+            zip(DATE_PARTS, [days, (np.floor(days) + 3) % 7, of_month, *cycles], strict=True)
+        )
+        return np.column_stack([each[part] for part in self.parts])
 
     def features(self) -> list[Feature]:
-        return [Feature(self.column, part) for part in DATE_PARTS]
+        return [Feature(self.column, part) for part in self.parts]
 
 
 class MissingFlags(Frozen):
@@ -126,7 +139,8 @@ class Category(Frozen):
             counts = rows[name].value_counts(dropna=False).loc[lambda counts: counts > 0]
             method: str = "label" if name in params.label else params.categories
             if method == "auto":
-                method = "one_hot" if len(counts) <= ONE_HOT_LEVELS else "embedding"
+                most = ONE_HOT_ENTITIES if name in kinds["entity"] else ONE_HOT_LEVELS
+                method = "one_hot" if len(counts) <= most else "embedding"
             if method == cls.model_fields["kind"].default:
                 named = {None if pd.isna(level) else str(level): n for level, n in counts.items()}
                 order = sorted(named, key=lambda level: (level is None, level))

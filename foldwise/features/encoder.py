@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, get_args
@@ -22,13 +23,16 @@ from foldwise.features.target_encoding import TargetEncoder, fit_target_encoder
 from foldwise.ops import NUMPY, Ops, Tensor
 from foldwise.params import ColumnKind, EncodeParams, Scaling
 from foldwise.rows import Rows
-from foldwise.split import Member, Split, members_of
+from foldwise.split import Design, Member, Split, members_of
 from foldwise.storage import Frozen, Record, read_arrays, write_arrays
 
 CHUNK_CELLS = 4_000_000  # rows are encoded a chunk at a time, to bound the memory
 FIT_CELLS = 10_000_000  # medians and spreads are settled long before this many values
 SOFT_LIMIT = 3.0  # robust scaling squeezes values towards this many spreads from the median
 HARD_LIMIT = 1e12  # far beyond ordinary data, yet its square still fits a float32
+FOLLOWS_TIME = 0.95  # a rank correlation
+RECENT = 0.1  # of the rows
+LIMIT_ROWS = 20_000
 
 
 class Inputs(NamedTuple):
@@ -89,14 +93,21 @@ class Scaler(Frozen):
         return z
 
 
+def unsquashed(z: Tensor, ops: Ops = NUMPY) -> Tensor:
+    """Undoes the soft limit of robust scaling."""
+    share = ops.clip(z / SOFT_LIMIT, -0.99999, 0.99999)
+    return SOFT_LIMIT * share * (1 - share * share) ** -0.5
+
+
 class Encoder(Record):
     columns: tuple[Annotated[ColumnEncoder, Field(discriminator="kind")], ...]
     scaler: Scaler
 
     @classmethod
-    def fit(cls, rows: pd.DataFrame, schema: Schema, params: EncodeParams) -> Self:
+    def fit(cls, rows: pd.DataFrame, schema: Schema, design: Design, params: EncodeParams) -> Self:
         kinds = {k: [c.name for c in schema.inputs if c.kind == k] for k in get_args(ColumnKind)}
-        kinds["pixel"] = []
+        named = {"pixel": None, "time": design.time, "entity": design.entity}
+        kinds |= {kind: [name] if name else [] for kind, name in named.items()}
         if schema.image:  # an encoder of numbers would spoil the picture's shape
             kinds["pixel"], kinds["number"] = kinds["number"], []
         for name in params.label:
@@ -167,6 +178,7 @@ class Encoded:
 
     source: Source
     schema: Schema
+    design: Design
     profile: Profile
     encoder: Encoder
     target_encoder: TargetEncoder
@@ -188,7 +200,32 @@ class Encoded:
 
     @property
     def validated(self) -> bool:
-        return bool(len(self.members[0].validation))
+        return any(len(member.validation) for member in self.members)
+
+    def chosen_members(self, ensemble: bool) -> list[Member]:
+        """All of them, or else no more than it takes to deliver one and to validate one."""
+        first = next((n for n, member in enumerate(self.members) if len(member.validation)), 0)
+        return self.members if ensemble else self.members[: first + 1]
+
+    @cached_property
+    def limits(self) -> np.ndarray | None:
+        """[members, 2, n] under a time split, the least and greatest numbers that a member sees.
+
+        Beyond its own rows' range it has learned nothing. A number that follows time stops sooner,
+        so that later rows get the level of the recent rows, and not the luck of the very last.
+        """
+        if self.rows.times is None:
+            return None
+        limits = []
+        for member in self.members:
+            rows = member.training[:: 1 + len(member.training) // LIMIT_ROWS]
+            numbers = self.inputs.numbers[rows[np.argsort(self.rows.times[rows], kind="stable")]]
+            with np.errstate(all="ignore"):
+                course = pd.DataFrame(numbers).rank().corrwith(pd.Series(range(len(rows))))
+            least, low, high, most = np.quantile(numbers, [0, RECENT, 1 - RECENT, 1], axis=0)
+            falls, rises = course < -FOLLOWS_TIME, course > FOLLOWS_TIME
+            limits.append([np.where(falls, low, least), np.where(rises, high, most)])
+        return np.array(limits, np.float32)
 
     def inputs_of(self, member: int | np.ndarray, rows: np.ndarray) -> Inputs:
         """As one member sees these rows, or as one member for each row does."""
@@ -207,7 +244,7 @@ class Encoded:
         return f"{len(self.rows):,} rows of {sum(self.inputs.widths):,} inputs"
 
     def write(self, folder: Path) -> None:
-        for name in ("source", "schema", "profile", "encoder"):
+        for name in ("source", "schema", "design", "profile", "encoder"):
             getattr(self, name).write(folder / f"{name}.json")
         write_arrays(folder / "target_encoder.npz", vars(self.target_encoder))
         write_arrays(folder / "inputs.npz", self.inputs._asdict())
@@ -220,6 +257,7 @@ class Encoded:
         return cls(
             Source.read(folder / "source.json"),
             Schema.read(folder / "schema.json"),
+            Design.read(folder / "design.json"),
             Profile.read(folder / "profile.json"),
             Encoder.read(folder / "encoder.json"),
             TargetEncoder(**read_arrays(folder / "target_encoder.npz")),
@@ -230,11 +268,11 @@ class Encoded:
 
 
 def encode_rows(dataset: Dataset, split: Split, added: Augmented, params: EncodeParams) -> Encoded:
-    schema, positions = dataset.schema, split.training.positions
+    schema, design, positions = dataset.schema, split.design, split.training.positions
     original = dataset.inputs.iloc[positions]
-    encoder = Encoder.fit(original, schema, params)
+    encoder = Encoder.fit(original, schema, design, params)
     rows = split.rows[np.concatenate([positions, added.parents])]
-    members = members_of(rows.folds, ~np.isin(rows.positions, added.undersampled), len(positions))
+    members = members_of(rows, ~np.isin(rows.positions, added.undersampled), len(positions))
 
     sample = encoder.transform(original.iloc[:1], None)
     encodings = len(encoder.vectors) * (1 + schema.task.encoded_targets(rows.y[:1]).size)
@@ -252,4 +290,5 @@ def encode_rows(dataset: Dataset, split: Split, added: Augmented, params: Encode
     codes, task = np.concatenate(levels), schema.task
     target_encoder, encoded = fit_target_encoder(codes, rows, len(positions), members, task)
     profile, inputs = profile_of(original, schema), inputs._replace(rates=encoded)
-    return Encoded(dataset.source, schema, profile, encoder, target_encoder, inputs, rows, members)
+    encoders = encoder, target_encoder
+    return Encoded(dataset.source, schema, design, profile, *encoders, inputs, rows, members)

@@ -2,7 +2,8 @@
 
 A network cannot learn much about a level that it meets three times, but a count can. The danger
 is a row that sees its own label, so the encoding is nested: each member counts only the folds that
-it trains on, and for a training row leaves out that row's own fold too.
+it trains on, and for a training row leaves out that row's own fold too. Under a time split it
+counts only earlier rows.
 """
 
 from dataclasses import dataclass
@@ -11,13 +12,14 @@ from itertools import combinations
 import numpy as np
 
 from foldwise.rows import Rows
-from foldwise.split import Member
+from foldwise.split import Member, periods
 from foldwise.tasks import Task
 
 SMOOTHING = 2.0  # a level starts as this many average rows
 PAIR_BUDGET = 4_000_000  # rows times pairs times classes; bounds the memory
 MOST_PAIRS = 45
 PARTS = 4
+PERIODS = 20
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,11 @@ def fit_target_encoder(
     Only the first `originals` rows are counted; the others were added by augmenting.
     """
     folds, counted = rows.folds.astype(np.int64), rows[:originals]
-    if folds.max() < 2:  # too few to nest, so each is cut into parts
+    forward = rows.times is not None
+    if rows.times is not None:  # each fold is cut into periods
+        shares = np.arange(1, PERIODS) / PERIODS
+        folds = np.unique(folds + periods(rows.times, shares), return_inverse=True)[1]
+    elif folds.max() < 2:  # too few to nest, so each is cut into parts
         folds = folds * PARTS + rows.groups % PARTS
     k, targets = int(folds.max()) + 1, task.encoded_targets(counted.y)
     width = 1 + targets.shape[1]
@@ -74,7 +80,8 @@ def fit_target_encoder(
             own = np.flatnonzero(folds == fold)
             own_sums = sums[:, levels[own]]
             for member, seen in enumerate(trained_on):
-                by_member[member, own, number] = encoding(own_sums, seen[seen != fold])
+                among = seen[seen < fold] if forward else seen[seen != fold]
+                by_member[member, own, number] = encoding(own_sums, among)
     table = np.concatenate([*values, np.zeros((1, width))]).astype(np.float32)
     flat = by_member.reshape(len(members), len(codes), len(pairs) * width)
     return TargetEncoder(pairs, np.concatenate(known), table), flat

@@ -105,15 +105,16 @@ def keras_model(config: ModelConfig | KerasConfig, seed: int = 0, weights: Any =
 class KerasEnsemble(keras.Model):
     """Inputs [rows, ...] to predictions: probabilities [rows, classes], or values [rows, 1]."""
 
-    def __init__(self, networks: list[keras.Model], blend: Callable[..., tf.Tensor]) -> None:
+    def __init__(self, networks: list[keras.Model], blend: Callable, finish: Callable) -> None:
         super().__init__(name="ensemble", autocast=False)
-        self.networks, self.blend = networks, blend
+        self.networks, self.blend, self.finish = networks, blend, finish
         self.built = True
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        shared = Inputs(*inputs).take(tf.newaxis)
-        means = [tf.reduce_mean(network(shared), axis=0) for network in self.networks]
-        return self.blend(means, TENSORFLOW)
+        means = [
+            lambda x, own=own: tf.reduce_mean(own(x.take(tf.newaxis)), 0) for own in self.networks
+        ]
+        return self.finish(self.blend(means, Inputs(*inputs), TENSORFLOW), TENSORFLOW)
 
 
 def write_graph(ensemble: KerasEnsemble, sample: Inputs, path: Path) -> np.ndarray:

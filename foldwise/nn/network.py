@@ -45,6 +45,7 @@ class TrainConfig(Frozen):
     batch_size: int
     epochs: int
     patience: int | None
+    averaging: bool
     seed: int
 
 
@@ -72,6 +73,10 @@ class ModelConfig(Frozen):
     def name(self) -> str:
         return self.kind
 
+    def of_members(self, weights: Weights, members: list[int]) -> tuple["ModelConfig", Weights]:
+        kept = {name: values[members] for name, values in weights.items()}
+        return self.model_copy(update={"members": len(members)}), kept
+
     def predictor(self, weights: Weights) -> Predictor:
         network = Network(self)
         return lambda inputs: network.forward(NUMPY, weights, inputs.take(np.newaxis))
@@ -88,11 +93,20 @@ class KerasConfig(Frozen):
     outputs: int
     classes: int
 
+    def of_members(self, weights: Weights, members: list[int]) -> tuple["KerasConfig", Weights]:
+        return self.model_copy(update={"members": len(members)}), renumbered(weights, members)
+
     def predictor(self, weights: Weights) -> Predictor:
         from foldwise.nn.models import keras_model
 
         model = keras_model(self, weights=weights)
         return lambda inputs: model(inputs.take(np.newaxis)).numpy()
+
+
+def renumbered(weights: Weights, members: list[int]) -> Weights:
+    """Those of some members, among weights that are named NAME/MEMBER."""
+    named = ((*key.rsplit("/", 1), values) for key, values in weights.items())
+    return {f"{name}/{members.index(int(m))}": v for name, m, v in named if int(m) in members}
 
 
 @dataclass(frozen=True)

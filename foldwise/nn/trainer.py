@@ -86,12 +86,15 @@ class Data(NamedTuple):
     y: tf.Tensor  # [rows] int32 classes, or float32 standardised values
     weights: tf.Tensor | None  # [rows]
     shift: tf.Tensor  # [width] how far resampling has moved the logits; validation undoes it
+    limits: tf.Tensor | None  # [members, 2, n] as Encoded has them
 
     @classmethod
     def of(cls, encoded: Encoded, task: Task, shift: np.ndarray) -> "Data":
         inputs, rows = Inputs(*map(tf.constant, encoded.inputs)), encoded.rows
         weights = None if rows.weights is None else _floats(rows.weights)
-        return cls(inputs, tf.constant(task.training_target(rows.y)), weights, _floats(shift))
+        limits = None if encoded.limits is None else _floats(encoded.limits)
+        y = tf.constant(task.training_target(rows.y))
+        return cls(inputs, y, weights, _floats(shift), limits)
 
     def batch(self, rows: tf.Tensor) -> tuple[Inputs, tf.Tensor, tf.Tensor]:
         """Inputs, y and weights for `rows` [members, batch]. Padding has the weight 0."""
@@ -99,6 +102,9 @@ class Data(NamedTuple):
         if self.weights is not None:
             weights *= tf.gather(self.weights, real)
         numbers, flags, codes = (tf.gather(part, real) for part in self.inputs[:3])
+        if self.limits is not None:
+            own = self.limits[: rows.shape[0]]
+            numbers = tf.minimum(tf.maximum(numbers, own[:, :1]), own[:, 1:])
         rates = tf.gather(self.inputs.rates[: rows.shape[0]], real, batch_dims=1)
         return Inputs(numbers, flags, codes, rates), tf.gather(self.y, real), weights
 
@@ -114,14 +120,14 @@ class TrainState:
 
 
 class Trainer:
-    """Trains `network`. With patience, what is validated and kept is `ema`, its moving average."""
+    """Trains `network`. With averaging, what is validated and kept is `ema`, its moving average."""
 
     def __init__(self, plan: Plan, members: list[Member], task: Task, data: Data) -> None:
         self.config, self.members, self.task, self.data = plan.train, members, task, data
         config, rng = plan.train, np.random.default_rng(plan.train.seed)
         self.network = keras_model(plan.model, config.seed)
         self.optimizer = make_optimizer(self.network, config)
-        self.ema = keras_model(plan.model, config.seed) if config.patience else self.network
+        self.ema = keras_model(plan.model, config.seed) if config.averaging else self.network
         self.state, self.kept = TrainState(), dict[str, np.ndarray]()  # the weights, and `outputs`
         self._sparsity = setting(config.sparsity)
         self._first_key = tf.Variable(rng.integers(2**32, dtype=np.uint32))
@@ -279,26 +285,28 @@ class Trainer:
 def train_side_by_side(trainers: list[Trainer], observe: Observer, stem: Path | None) -> list[Fit]:
     """A thread for each. If one fails, the others stop at the end of their epoch.
 
-    With a `stem`, each keeps a checkpoint whose name starts so, until all have finished.
+    With a `stem`, each keeps a checkpoint whose name starts so. Only the first trainer's task is
+    observed, as the losses of another would be on another scale.
     """
     stop, pool = threading.Event(), ThreadPoolExecutor(len(trainers))
-    checkpoints = [stem and Path(f"{stem}-{trainer.network.name}.npz") for trainer in trainers]
 
-    def observe_or_stop(network: str, done: float, loss: float) -> None:
-        if stop.is_set():
-            raise CancelledError
-        observe(network, done, loss)
+    def train(trainer: Trainer) -> Fit:
+        def observe_or_stop(network: str, done: float, loss: float) -> None:
+            if stop.is_set():
+                raise CancelledError
+            if trainer.task == trainers[0].task:
+                observe(network, done, loss)
+
+        name = f"{stem}-{trainer.network.name}-{trainer.task.resolved['train.loss']}.npz"
+        return trainer.train(observe_or_stop, stem and Path(name))
 
     try:
-        pairs = zip(trainers, checkpoints, strict=True)
-        futures = [pool.submit(trainer.train, observe_or_stop, path) for trainer, path in pairs]
+        futures = [pool.submit(train, trainer) for trainer in trainers]
         for future in as_completed(futures):
             future.result()
     finally:
         stop.set()
         pool.shutdown(wait=False)
-    for path in filter(None, checkpoints):
-        path.unlink(missing_ok=True)
     return [future.result() for future in futures]
 
 

@@ -4,6 +4,7 @@ import hashlib
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from contextlib import chdir, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,9 @@ EXAMPLE_FOLDER = PACKAGE / "examples"
 DOWNLOAD_TIMEOUT = 20
 
 # These speak of one table's columns or labels, so they cannot outlast it.
-ABOUT_THE_TABLE = r"(data|validate)\..*|.*\.(group|time|label|positive|threshold|slices)"
+ABOUT_THE_TABLE = (
+    r"(data|validate)\..*|.*\.(group|time|label|loss|best_of|positive|threshold|slices)"
+)
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n    autostage = true\n"
 
 
@@ -68,11 +71,21 @@ class Choice:
     test: Path | None = None
     example: str | None = None
     tutorial: bool = False
+    group: str | None = None
+    time: str | None = None
+    drop: Sequence[str] = ()
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """The parameters that --group, --time and --drop set."""
+        named = {"split.group": self.group, "split.time": self.time, "data.drop": list(self.drop)}
+        return {key: None if v == "null" else v for key, v in named.items() if v}
 
     def __post_init__(self) -> None:
         if self.example and (self.target or self.test):
             raise UserError("An example has its own --target and --test. Leave them out.")
-        if not self.example and not (self.data and self.target):
+        only_columns = self.columns and not (self.data or self.target or self.test)
+        if not self.example and not (self.data and self.target) and not only_columns:
             raise UserError("Give --data FILE and --target COLUMN, or --example NAME.")
         if self.tutorial and not self.example:
             raise UserError("--tutorial is the recipe of an example. Add --example NAME.")
@@ -85,7 +98,9 @@ def use_data(choice: Choice) -> dict[str, tuple[Any, Any]]:
     """Bring the data in and edit params.yaml. Returns each changed key's old and new value."""
     defaults = Params().flat()
     before = defaults | flatten(read_yaml(paths.PARAMS))
-    settings = _bring_example(choice.example, choice) if choice.example else _bring_own(choice)
+    settings = {key: before[key] for key in ("data.path", "data.target")}
+    if choice.example or choice.data:
+        settings = _bring_example(choice.example, choice) if choice.example else _bring_own(choice)
 
     stale = set()
     leaving = choice.example or settings["data.path"] != before["data.path"]
@@ -97,7 +112,7 @@ def use_data(choice: Choice) -> dict[str, tuple[Any, Any]]:
             stale |= {key for key, value in recipe if before[key] == value}
     if choice.example or settings["data.target"] != before["data.target"]:
         stale |= {key for key in defaults if re.fullmatch(ABOUT_THE_TABLE, key)}
-    after = {key: defaults[key] for key in defaults if key in stale} | settings
+    after = {key: defaults[key] for key in defaults if key in stale} | settings | choice.columns
     edit_params(after)
     return {key: (before[key], value) for key, value in after.items() if before[key] != value}
 

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from matplotlib import font_manager, style
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
+from matplotlib.dates import AutoDateFormatter, AutoDateLocator
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.ticker import MaxNLocator
@@ -70,10 +71,10 @@ class Chart:
     legend: list[tuple[str, str]] = field(default_factory=list)  # names and colours
 
     @contextmanager
-    def drawing(self, x: str, y: str, height: float = 2.8) -> Iterator[Axes]:
+    def drawing(self, x: str, y: str, height: float = 2.8, width: float = 3.5) -> Iterator[Axes]:
         """Draw on the axes, which are labelled `x` and `y`. Lines with a label get a legend."""
-        margins = (0.18 if y else 0.04, (0.45 if x else 0.22) / height, 0.97)
-        with _axes(PAGE, (3.5, height), margins, xlabel=x, ylabel=y) as axes:
+        margins = ((0.63 if y else 0.14) / width, (0.45 if x else 0.22) / height, 0.97)
+        with _axes(PAGE, (width, height), margins, xlabel=x, ylabel=y) as axes:
             yield axes
             lines = [line for line in axes.lines if not str(line.get_label()).startswith("_")]
             self.legend = [(str(line.get_label()), str(line.get_color())) for line in lines]
@@ -108,6 +109,11 @@ def _tick(value: float, _: float) -> str:
         if abs(value) >= 10 * unit or (abs(value) >= unit > 1e3):
             return f"{value / unit:.10g}{suffix}"
     return f"{round(value, 12):z.7g}"
+
+
+def mark_dates(axes: Axes) -> None:
+    axes.xaxis.set_major_locator(locator := AutoDateLocator())
+    axes.xaxis.set_major_formatter(AutoDateFormatter(locator))
 
 
 def picture(values: np.ndarray, colours: str = "gray") -> str:

@@ -12,19 +12,20 @@ from foldwise import paths
 from foldwise.bootstrap import ratio
 from foldwise.display import defused
 from foldwise.ensemble.blend import Curve
-from foldwise.evaluation import Evaluation
+from foldwise.evaluation import LEVEL, PART_NAMES, Evaluation, brief
 from foldwise.reports import charts
 from foldwise.reports.charts import ACCENT, DASHED, GUIDE, PALE, PALETTE, SECOND, Chart
 from foldwise.rows import Scored
+from foldwise.split import periods
 from foldwise.storage import write_text
 from foldwise.tasks import METRIC_NAMES, Classification
 from foldwise.training import Training
 
-PART_NAMES = {"test": "Test", "cv": "Out of fold"}
 CURVES = (("train", "training", PALE), ("cv", "out of fold", ACCENT))
 MOST_TABULATED = 30  # classes; the confusion matrix of more is a picture
 MOST_MIX_UPS = 12
 MOST_COLOURED = 6  # classes
+PERIODS = 12  # points of a line over time
 MOST_CURVES = 30  # of classes; the weakest are drawn
 NAMED_CURVES = 3  # where the classes outnumber the colours
 
@@ -44,13 +45,25 @@ class Matrix:
 def run_report(evaluation: Evaluation, training: Training) -> str:
     task, test = evaluation.task, evaluation.scored["test"]
     if isinstance(task, Classification):
-        matrices = {part: Matrix(task, scored) for part, scored in evaluation.scored.items()}
+        matrices = {part: Matrix(task, scored) for part, scored in _pictured(evaluation)}
         shown = _probability_charts(task, test, list(evaluation.classes.values()))
     else:
         matrices, shown = {}, _residual_charts(test)
     drawn = {"test_charts": shown, "learning_charts": list(_learning_charts(training.curves))}
-    known = {"run": evaluation, "training": training, "matrices": matrices, "parts": PART_NAMES}
+    drawn["time_charts"] = [] if test.times is None else [_time_chart(evaluation)]
+    known = {
+        "level": LEVEL,
+        "brief": brief,
+        "run": evaluation,
+        "training": training,
+        "matrices": matrices,
+        "parts": PART_NAMES,
+    }
     return charts.render("run.html", names=METRIC_NAMES, **known, **drawn)
+
+
+def _pictured(evaluation: Evaluation) -> list[tuple[str, Scored]]:
+    return [(part, rows) for part, rows in evaluation.scored.items() if part in ("test", "cv")]
 
 
 def write_run_reports(evaluation: Evaluation, training: Training, folder: Path) -> None:
@@ -59,7 +72,7 @@ def write_run_reports(evaluation: Evaluation, training: Training, folder: Path) 
     write_text(folder / paths.RUN_REPORT.name, run_report(evaluation, training))
     write_text(folder / paths.METRICS.name, json.dumps(evaluation.metrics, indent=2) + "\n")
     _write_learning(training.curves, plots / "learning.csv")
-    for part, scored in evaluation.scored.items():
+    for part, scored in _pictured(evaluation):
         if isinstance(task, Classification):
             _write_confusion(task, part, scored, plots)
             continue
@@ -82,7 +95,8 @@ def _write_confusion(task: Classification, part: str, scored: Scored, plots: Pat
         charts.save_confusion(matrix.shares, labels, "Test, shares", path)
         decided = task.decide(scored.predictions)
         seen = [labels[c] for c in np.union1d(scored.y, decided)]
-        text = classification_report(scored.y, decided, target_names=seen, zero_division=0)
+        options = {"target_names": seen, "sample_weight": scored.weights, "zero_division": 0}
+        text = classification_report(scored.y, decided, **options)
         write_text(plots / "classification_report.txt", text)
 
 
@@ -110,6 +124,29 @@ def _learning_charts(curves: list[Curve]) -> Iterator[Chart]:
             yield chart
 
 
+def _time_chart(evaluation: Evaluation) -> Chart:
+    task = evaluation.task
+    chart = Chart(
+        "Error over time",
+        "Each fold is predicted from the rows before it, and the test rows from all the training "
+        "rows. A line that rises across the test rows shows how fast the model ages.",
+    )
+    with chart.drawing("", METRIC_NAMES[task.loss_name], width=10) as axes:
+        for (part, scored), colour in zip(_pictured(evaluation), (SECOND, ACCENT), strict=False):
+            assert scored.times is not None
+            period = periods(scored.times, np.arange(1, PERIODS) / PERIODS)
+            each = [scored[period == number] for number in np.unique(period)]
+            middles = [np.sort(own.times)[len(own) // 2] for own in each if own.times is not None]
+            losses = [task.loss(own.y, own.predictions, own.weights) for own in each]
+            axes.plot(
+                middles, losses, "o-", color=colour, label=PART_NAMES[part].lower(), markersize=3
+            )
+        axes.set_ylim(bottom=0)
+        if np.array(middles).dtype.kind == "M":
+            charts.mark_dates(axes)
+    return chart
+
+
 def _probability_charts(task: Classification, test: Scored, scores: list[dict]) -> list[Chart]:
     """ROC and precision-recall, if the test rows have two classes or more, and calibration."""
     from sklearn.metrics import precision_recall_curve, roc_curve
@@ -118,7 +155,7 @@ def _probability_charts(task: Classification, test: Scored, scores: list[dict]) 
     calibration = Chart("Calibration", "Near the dashed line, probabilities mean what they say.")
     with calibration.drawing(f"probability given to {of}", "share that came true") as axes:
         axes.plot([0, 1], [0, 1], color=GUIDE, **DASHED)
-        axes.plot(*task.calibration(test.y, test.predictions)[1:], "o-", color=ACCENT)
+        axes.plot(*task.calibration(test.y, test.predictions, test.weights)[1:], "o-", color=ACCENT)
     drawn, caption = _drawn_classes(task, scores)
     if not drawn:
         return [calibration]
@@ -131,14 +168,17 @@ def _probability_charts(task: Classification, test: Scored, scores: list[dict]) 
         by_alarms.plot([0, 1], [0, 1], color=GUIDE, **DASHED)
         by_recall.set_ylim(-0.05, 1.05)
         for c, colour, name in drawn:
-            members, given = test.y == c, test.predictions[:, c]
-            by_alarms.plot(*roc_curve(members, given)[:2], color=colour, label=name)
-            right, recall, _ = precision_recall_curve(members, given)
+            members, given, weights = test.y == c, test.predictions[:, c], test.weights_or_ones
+            by_alarms.plot(
+                *roc_curve(members, given, sample_weight=weights)[:2], color=colour, label=name
+            )
+            right, recall, _ = precision_recall_curve(members, given, sample_weight=weights)
             by_recall.plot(recall, right, color=colour, label=name, drawstyle="steps-post")
             if task.positive is not None and (called := given >= task.threshold).any():
                 dot: dict[str, Any] = {"marker": "o", "color": SECOND, "label": "threshold"}
-                by_alarms.plot(called[~members].mean(), called[members].mean(), **dot)
-                by_recall.plot(called[members].mean(), members[called].mean(), **dot)
+                found = test[members].mean(called[members])
+                by_alarms.plot(test[~members].mean(called[~members]), found, **dot)
+                by_recall.plot(found, test[called].mean(members[called]), **dot)
     return [roc, precision, calibration]
 
 

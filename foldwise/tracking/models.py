@@ -63,7 +63,8 @@ def _signature(model: Model) -> models.ModelSignature:
     columns = model.task.columns(model.task.predictions(np.zeros((1, model.task.width))))
     inputs: list = [types.ColSpec(AnyType(), column.name) for column in model.schema.given.inputs]
     outputs: list = [types.ColSpec(kinds.get(columns[k].dtype.kind, "string"), k) for k in columns]
-    return models.ModelSignature(types.Schema(inputs), types.Schema(outputs))
+    params = types.ParamSchema([types.ParamSpec("interval", "double", 0.0)])
+    return models.ModelSignature(types.Schema(inputs), types.Schema(outputs), params)
 
 
 def _requirements(model: Model) -> list[str]:

@@ -23,7 +23,7 @@ from foldwise.evaluation import KEY_METRICS
 from foldwise.params import Params, as_yaml
 from foldwise.tracking.models import log_model
 from foldwise.tracking.store import Store
-from foldwise.training import Training
+from foldwise.training import REFITTED, Training
 
 # Tags
 WRITTEN = "foldwise.params"  # the parameters as written, with `auto` still `auto`
@@ -134,6 +134,9 @@ def log_training(client: MlflowClient, run_id: str, folder: Path) -> None:
     for path in (folder / paths.TRAINING.name, folder / paths.OUT_OF_FOLD.name):
         if path.exists():
             client.log_artifact(run_id, str(path))
+    if training.refit:
+        client.log_artifacts(run_id, str(folder / paths.SCORED_MODEL.name), paths.SCORED_MODEL.name)
+        client.set_tag(run_id, NOTE, REFITTED)
     model_id = log_model(client, run_id, folder / paths.MODEL.name)
     client.log_batch(run_id, _metrics({"cv": training.cv_metrics}, model_id))
     client.set_tag(run_id, FINGERPRINT, training.fingerprint)

@@ -22,7 +22,7 @@ class Served(PythonModel):
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         try:
-            return self.model.answers(model_input)
+            return self.model.answers(model_input, (params or {}).get("interval") or None)
         except UserError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 

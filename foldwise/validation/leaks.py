@@ -7,63 +7,26 @@ estimates R² for a number and the Brier skill for classes. No row is ever compa
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from foldwise.data.schema import Dataset
+from foldwise.dependence import Agreement, natural_repeats
 from foldwise.display import percent
-from foldwise.errors import counted
-from foldwise.split import natural_repeats
-from foldwise.tasks import Task
+from foldwise.errors import counted, quoted
 from foldwise.validation.checks import Check, Copies, Signal, Status, offenders
 
 SCREENED_CELLS = 4_000_000
 SCREENED_ROWS = (2_000, 100_000)
 SUSPECT = 0.7  # a column this strong on the sample is measured again on every row
 
-# Rows must agree where chance would have at least this many disagree, or it proves nothing.
-FEWEST_DISAGREEMENTS = 8
+MOST_TEXTS = 5_000
+MOST_WORDS = 2_000
 SHARP = 0.8  # below this, single neighbours are a noisier measure than bands of values
 CALENDAR = ("day_of_week", "month", "year", "day", "hour")
 TOLERATED = 0.05  # of the test rows, beyond what chance explains
-NEVER_CHANCE = 0.5
-
-
-@dataclass(frozen=True)
-class _Agreement:
-    """Measures how well the target agrees between rows."""
-
-    y: np.ndarray  # [rows], in random order: class positions, or ranks among the distinct values
-    task: Task
-
-    def __getitem__(self, rows: np.ndarray) -> "_Agreement":
-        return _Agreement(self.y[rows], self.task)
-
-    @cached_property
-    def variety(self) -> float:
-        """The chance that two random rows differ."""
-        return 1 - np.square(np.bincount(self.y) / len(self.y)).sum()
-
-    def within(self, groups: np.ndarray) -> float:
-        """The agreement among rows of the same group."""
-        pairs = len(groups) - np.count_nonzero(np.bincount(groups))
-        if self.variety * pairs < FEWEST_DISAGREEMENTS:
-            return 0.0
-        return 1 - self.task.scatter(self.y, groups) / pairs / self._overall_spread
-
-    def along(self, order: np.ndarray) -> float:
-        """The agreement between each row and the next in this order."""
-        if self.variety * (len(order) - 1) < FEWEST_DISAGREEMENTS:
-            return 0.0
-        y = self.y[order]
-        return 1 - self.task.disagreement(y[1:], y[:-1]) / self._overall_spread
-
-    @cached_property
-    def _overall_spread(self) -> float:
-        return self.task.scatter(self.y, np.zeros(len(self.y), int)) / (len(self.y) - 1)
+NEVER_CHANCE = 0.98
 
 
 def signals(dataset: Dataset, repeated: np.ndarray) -> list[Signal]:
@@ -72,7 +35,7 @@ def signals(dataset: Dataset, repeated: np.ndarray) -> list[Signal]:
     Rows marked `repeated` are left out, since a row's copy always agrees with it.
     """
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~repeated[: dataset.own]))
-    target = _Agreement(np.unique(dataset.y[rows], return_inverse=True)[1], dataset.schema.task)
+    target = Agreement.of(dataset, rows)
     inputs = dataset.schema.inputs
     sample = _sample(target, int(np.clip(SCREENED_CELLS // len(inputs), *SCREENED_ROWS)))
     sampled = target[sample]
@@ -82,11 +45,13 @@ def signals(dataset: Dataset, repeated: np.ndarray) -> list[Signal]:
         score, through = _strength(values.take(rows[sample]), sampled)
         if score >= SUSPECT and len(sample) < len(rows):
             score, through = _strength(values.take(rows), target)
+        if column.kind == "text":
+            score, through = max((score, through), _by_words(values.take(rows[sample]), sampled))
         found.append(Signal(column=column.name, strength=score, through=through))
     return sorted(found, key=lambda signal: -signal.strength)
 
 
-def _sample(target: _Agreement, size: int) -> np.ndarray:
+def _sample(target: Agreement, size: int) -> np.ndarray:
     """About `size` positions at random, and enough of each rare class to judge it."""
     strata = pd.Series(target.task.strata(target.y))
     return np.flatnonzero((strata.index < size) | (strata.groupby(strata).cumcount() < 20))
@@ -111,7 +76,7 @@ def leak_checks(found: list[Signal], dataset: Dataset, allowed: Collection[str])
             found=f'{signal.through} alone explains {percent(signal.strength)} of "{target}"',
             remedy=remedy,
         )
-    if not suspects:
+    if found and not suspects:
         yield Check(
             status="passed",
             origin="leak check",
@@ -120,7 +85,7 @@ def leak_checks(found: list[Signal], dataset: Dataset, allowed: Collection[str])
         )
 
 
-def _strength(values: pd.Series, target: _Agreement) -> tuple[float, str]:
+def _strength(values: pd.Series, target: Agreement) -> tuple[float, str]:
     """The column's strength, and through which aspect of it. Rows are in the target's order."""
     scores = [(round(float(score), 3), aspect) for score, aspect in _aspects(values, target)]
     score, aspect = max([(0.0, "its value"), *scores], key=lambda scored: scored[0])
@@ -132,7 +97,7 @@ def _strength(values: pd.Series, target: _Agreement) -> tuple[float, str]:
     return score, aspect
 
 
-def _aspects(values: pd.Series, target: _Agreement) -> Iterator[tuple[float, str]]:
+def _aspects(values: pd.Series, target: Agreement) -> Iterator[tuple[float, str]]:
     missing = values.isna().to_numpy()
     if missing.any():
         yield target.within(missing.astype(int)), "whether it is missing"
@@ -148,11 +113,33 @@ def _aspects(values: pd.Series, target: _Agreement) -> Iterator[tuple[float, str
     yield _by_value(codes, target), "its value"
 
 
+def _by_words(texts: pd.Series, target: Agreement) -> tuple[float, str]:
+    """Among rows that have the same few words: for each class, the one that is most its own."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    texts, target = texts[:MOST_TEXTS], target[np.arange(len(texts))[:MOST_TEXTS]]
+    vectorizer = CountVectorizer(binary=True, max_features=MOST_WORDS, token_pattern=r"\w+")
+    has = vectorizer.fit_transform([*texts.astype(object).fillna(""), "blank"])[:-1]
+    strata = pd.get_dummies(target.task.strata(target.y)).to_numpy(float)
+    together, sizes = has.T @ strata, np.asarray(has.sum(axis=0)).T  # [words, strata], [words, 1]
+    spreads = sizes * (len(texts) - sizes) + 1
+    words = np.unique(
+        np.argmax((together - sizes * strata.mean(axis=0)) / np.sqrt(spreads), axis=0)
+    )
+    flags, names = has[:, words].toarray(), vectorizer.get_feature_names_out()[words]
+    each = [target.within(flag) for flag in flags.T]
+    if (joint := _by_value(np.unique(flags, axis=0, return_inverse=True)[1], target)) > max(
+        each
+    ) + 0.01:
+        return round(float(joint), 3), f"having the words {quoted(names)}"
+    return round(float(max(each)), 3), f'having the word "{names[np.argmax(each)]}"'
+
+
 def _codes(values: pd.Series) -> np.ndarray:
     return pd.factorize(values, use_na_sentinel=False)[0]
 
 
-def _by_value(codes: np.ndarray, target: _Agreement) -> float:
+def _by_value(codes: np.ndarray, target: Agreement) -> float:
     """Among rows with the same value.
 
     Only the commonest values are told apart and the rest count as one, or else the name of a
@@ -167,7 +154,7 @@ def _by_value(codes: np.ndarray, target: _Agreement) -> float:
     return target.within(group[codes])
 
 
-def _by_order(codes: np.ndarray, target: _Agreement) -> float:
+def _by_order(codes: np.ndarray, target: Agreement) -> float:
     """Among rows with near values: in a few bands, and side by side to catch a sharp cut.
 
     Side by side, a rare value counts only once, for the same reason as above.
@@ -181,8 +168,22 @@ def _by_order(codes: np.ndarray, target: _Agreement) -> float:
     one_of_each[codes] = np.arange(len(codes))
     kept[one_of_each] = True
     narrow = codes[kept].astype(np.min_scalar_type(len(counts)))  # sorts several times faster
-    sharp = target[kept].along(np.argsort(narrow, kind="stable"))
+    order = np.argsort(narrow, kind="stable")
+    sharp = target[kept].between(order[1:], order[:-1])
     return max(banded, sharp) if sharp >= SHARP else banded
+
+
+def wild_targets(dataset: Dataset) -> Iterator[Check]:
+    target = dataset.schema.target
+    if len(wild := np.flatnonzero(dataset.schema.task.wild(dataset.y))):
+        yield Check(
+            status="warning",
+            origin="built in",
+            statement=f'"{target}" should have no value far from all others',
+            found=f"it has {len(wild):,}",
+            offenders=offenders(dataset, wild, [target]),
+            remedy="Such a row is not trained on. If it is a typo, correct or blank it.",
+        )
 
 
 def count_copies(keys: np.ndarray, y: np.ndarray) -> Copies:
@@ -211,12 +212,12 @@ def shared_rows(dataset: Dataset, keys: np.ndarray, allowed: bool) -> Check:
     limit = min(tests * (chance + TOLERATED) + noise, tests * NEVER_CHANCE)
 
     status: Status = "warning" if len(shared) else "passed"
-    remedy = "Their copies are left out of training." if len(shared) else ""
+    remedy = "The scores on the other test rows are given too." if len(shared) else ""
     if len(shared) > limit and not allowed:
         status = "failed"
         remedy = (
             "That is too many for chance. Check data.path and data.test, or set "
-            "validate.allow_shared_rows to true, which leaves their copies out of training."
+            "validate.allow_shared_rows to true."
         )
     return Check(
         status=status,

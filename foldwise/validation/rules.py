@@ -145,9 +145,11 @@ def built_in_rules(dataset: Dataset) -> Iterator[Rule]:
         remedy = "If it is of no use, add it to data.drop."
         yield _warning(NOT_NULL, name, remedy, mostly=1 - MOST_MISSING)
     for name in named("identifier")[:MOST_COLUMNS]:
-        yield _warning(UNIQUE, name, "If rows that share it belong together, split by group.")
+        yield _warning(UNIQUE, name, "If rows that share it belong together, see split.group.")
     if not schema.image:
-        yield from _no_far_values(table, named("number"))
+        yield from _no_far_values(
+            table, [name for name in named("number") if name != schema.target]
+        )
     yield from _one_spelling(table, named("category"))
 
 

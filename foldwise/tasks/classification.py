@@ -1,42 +1,18 @@
-"""All that differs between predicting classes and predicting a number.
-
-The two tasks have the same methods. Throughout, `y` is [n] as in Rows.y. `outputs` are a learner's
-own, [n, width]: logits, or standardised values. `predictions` are the user's: [n, classes]
-probabilities, or [n, 1] values. Saved models need this module, so it imports scikit-learn only
-where it computes metrics.
-"""
+"""Predicting classes: outputs, losses, the threshold and the metrics."""
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
 
 from foldwise.bootstrap import Bootstrap, Interval, ratio
-from foldwise.display import cell, figure
 from foldwise.errors import UserError, did_you_mean, quoted
 from foldwise.ops import NUMPY, Ops, Tensor
 from foldwise.params import Costs, DecisionParams, Params
 from foldwise.rows import Rows, Scored
 from foldwise.storage import Frozen
 
-METRIC_NAMES = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "mcc": "MCC",
-    "roc_auc": "ROC AUC",
-    "average_precision": "average precision",
-    "log_loss": "log loss",
-    "brier": "Brier score",
-    "calibration_error": "calibration error",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-}
 LEAST_PROBABILITY = np.finfo(np.float64).eps  # keeps the log loss finite, as in scikit-learn
 UNSEEN_LOGIT = np.log(1e-6)
 YES_WORDS = {"true", "yes", "positive", "pos", "present", ">"}
@@ -45,7 +21,6 @@ NO_WORDS = {"false", "no", "not", "non", "none", "negative", "neg", "absent", "<
 YES_AND_NO = {("1", "0"), ("1.0", "0.0"), ("1", "-1"), ("+1", "-1"), ("y", "n"), ("t", "f")}
 MOST_ENCODED_CLASSES = 8  # the commonest get a target encoding each
 CALIBRATION_BINS = 10
-STRATA = 10
 
 
 class Classification(Frozen):
@@ -66,6 +41,8 @@ class Classification(Frozen):
     curve_names: ClassVar = ("loss", "accuracy")
     constant_name: ClassVar = "majority class"
     loss_name: ClassVar = "log_loss"
+    loss_power: ClassVar = 1.0  # that loss is the mean of the rows' losses, to this power
+    log_link: ClassVar = False  # whether an output is the logarithm of what learners are given
     headline: ClassVar = ("accuracy", "balanced_accuracy", "f1", "roc_auc", "log_loss")
 
     # The target
@@ -98,6 +75,10 @@ class Classification(Frozen):
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y
 
+    def wild(self, y: np.ndarray) -> np.ndarray:
+        """[n] True for a value so far from all the others that it would ruin the model."""
+        return np.zeros(len(y), bool)
+
     def disagreement(self, first: np.ndarray, second: np.ndarray) -> float:
         """Half the mean squared distance between paired targets; classes are one-hot vectors."""
         return float(np.mean(first != second))
@@ -125,6 +106,8 @@ class Classification(Frozen):
         """With the user's threshold if that is a number, and else 0.5 until with_threshold."""
         changes: dict[str, Any] = {"softmax": params.model.output == "softmax"}
         decision = params.decision
+        if params.train.loss != "auto":
+            raise UserError(f'train.loss is for a number, but "{target}" has classes. Remove it.')
         if len(self.labels) > 2:
             decision.require_default(f'"{target}" has {len(self.labels)} classes')
         elif decision.positive == "auto":
@@ -134,6 +117,17 @@ class Classification(Frozen):
         if isinstance(decision.threshold, float):
             changes["threshold"] = decision.threshold
         return self.model_copy(update=changes)
+
+    def candidates(self, params: Params, rows: Rows) -> list[Self]:
+        """This task under each loss that is worth trying. The lowest `misfit` decides."""
+        return [self]
+
+    def misfit(self, scored: Scored) -> float:
+        return self.loss(scored.y, scored.predictions, scored.weights)
+
+    @property
+    def for_baselines(self) -> Self:
+        return self
 
     def with_threshold(self, params: DecisionParams, cv: Scored | None) -> Self:
         """With the threshold that is best out of fold, if a metric or costs ask for that."""
@@ -157,7 +151,13 @@ class Classification(Frozen):
         """What `auto` became."""
         positive = "unused" if self.positive is None else self.labels[self.positive]
         output = "softmax" if self.width > 1 else "sigmoid"
-        return {"data.task": self.kind, "model.output": output, "decision.positive": positive}
+        named = {"data.task": self.kind, "model.output": output, "train.loss": "log_loss"}
+        return named | {"decision.positive": positive}
+
+    @property
+    def kept_choices(self) -> tuple[str, ...]:
+        """The keys of `resolved` that a refit must not choose anew."""
+        return () if self.positive is None else ("decision.positive",)
 
     def training_target(self, y: np.ndarray) -> np.ndarray:
         return y.astype(np.int32)
@@ -219,13 +219,9 @@ class Classification(Frozen):
         given = predictions[np.arange(len(y)), y].astype(np.float64)
         return -np.log(given.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
 
-    def loss(self, y: np.ndarray, predictions: np.ndarray) -> float:
+    def loss(self, y: np.ndarray, predictions: np.ndarray, weights: Tensor = None) -> float:
         """The metric called `loss_name`."""
-        return float(self.row_losses(y, predictions).mean())
-
-    def loss_per_row_loss(self, first: float, second: float) -> float:
-        """What turns a gap in mean row loss into the gap between these two losses."""
-        return 1.0
+        return float(np.average(self.row_losses(y, predictions), weights=weights))
 
     @property
     def ranked_classes(self) -> list[int]:
@@ -242,40 +238,43 @@ class Classification(Frozen):
         """[n] how bad each prediction is, if it is wrong: the confidence in it."""
         return predictions[np.arange(len(y)), self.decide(predictions)]
 
-    def confusion(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        """[actual, predicted] counts."""
+    def confusion(self, y: Tensor, predictions: Tensor, weights: Tensor = None) -> np.ndarray:
+        """[actual, predicted] counts, or sums of weights."""
         width = len(self.labels)
         cells = y.astype(np.int64) * width + self.decide(predictions)
-        return np.bincount(cells, minlength=width**2).reshape(width, width)
+        return np.bincount(cells, weights, width**2).reshape(width, width)
 
-    def calibration(self, y: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, ...]:
+    def calibration(self, y: Tensor, predictions: Tensor, weights: Tensor = None) -> tuple:
         """For each tenth of confidence that has rows: their number, its mean, the share true."""
         true, confidence = self.confidence(y, predictions)
         bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], confidence)
-        rows, *sums = (np.bincount(bins, weights) for weights in (None, confidence, true))
+        weights = np.ones(len(y)) if weights is None else weights
+        rows, *sums = (np.bincount(bins, weights * each) for each in (1, confidence, true))
         return rows[rows > 0], *(ratio(each, rows)[rows > 0] for each in sums)
 
-    def metrics(self, y: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
+    def metrics(self, y: Tensor, predictions: Tensor, weights: Tensor = None) -> dict[str, float]:
         """Every metric that is defined on these rows."""
-        counts = self.confusion(y, predictions)
-        rankings = [_of_ranking(y == c, predictions[:, c]) for c in self.ranked_classes]
+        counts = self.confusion(y, predictions, weights)
+        rankings = [_of_ranking(y == c, predictions[:, c], weights) for c in self.ranked_classes]
         misses = predictions.astype(np.float64)
         misses[np.arange(len(y)), y] -= 1
-        rows, confidence, shares = self.calibration(y, predictions)
+        rows, confidence, shares = self.calibration(y, predictions, weights)
         found = _of_decisions(counts.diagonal(), counts.sum(1), counts.sum(0), self.positive)
         found |= {k: _mean_of_defined(np.array([r[k] for r in rankings])) for k in rankings[0]}
-        found["log_loss"] = self.loss(y, predictions)
-        found["brier"] = np.square(misses).mean(axis=0)[self.ranked_classes].sum()
+        found["log_loss"] = self.loss(y, predictions, weights)
+        found["brier"] = np.average(np.square(misses), 0, weights)[self.ranked_classes].sum()
         found["calibration_error"] = np.average(np.abs(confidence - shares), weights=rows)
         return _defined(found)
 
-    def by_class(self, y: np.ndarray, predictions: np.ndarray) -> dict[str, dict[str, float]]:
+    def by_class(self, scored: Scored) -> dict[str, dict[str, float]]:
         """For each label, its `rows` and its metrics against the rest, where defined."""
-        counts = self.confusion(y, predictions)
-        each = _by_class(counts.diagonal(), counts.sum(1), counts.sum(0)) | {"rows": counts.sum(1)}
+        y, weights = scored.y, scored.weights
+        counts = self.confusion(y, scored.predictions, weights)
+        each = _by_class(counts.diagonal(), counts.sum(1), counts.sum(0))
+        each["rows"] = np.bincount(y, minlength=len(self.labels))
         return {
-            label: _defined({k: v[c] for k, v in each.items()} | _of_ranking(y == c, scores))
-            for c, (label, scores) in enumerate(zip(self.labels, predictions.T, strict=True))
+            label: _defined({k: v[c] for k, v in each.items()} | _of_ranking(y == c, own, weights))
+            for c, (label, own) in enumerate(zip(self.labels, scored.predictions.T, strict=True))
         }
 
     def intervals(self, scored: Scored, bootstrap: Bootstrap) -> dict[str, Interval]:
@@ -289,13 +288,14 @@ class Classification(Frozen):
         drawn_hits, drawn_actual, drawn_called = (bootstrap.draws @ count for count in counts)
         resampled = _of_decisions(drawn_hits, drawn_actual, drawn_called, self.positive)
 
-        scarce = int(actual[actual > 0].min()) * len(self.ranked_classes)
+        sizes = np.bincount(y, minlength=width)
+        scarce = int(sizes[sizes > 0].min()) * len(self.ranked_classes)
         found = {
             name: bootstrap.of_share(float(values[name]), resampled[name], rows)
             for name, rows in (("accuracy", len(y)), ("balanced_accuracy", scarce), ("f1", scarce))
             if np.isfinite(values[name])
         }
-        if ranked := [c for c in self.ranked_classes if 0 < actual[c] < len(y)]:
+        if ranked := [c for c in self.ranked_classes if 0 < sizes[c] < len(y)]:
             found["roc_auc"] = bootstrap.of_auc(y, predictions, ranked, scarce)
         found["log_loss"] = bootstrap.of_ratio(self.row_losses(y, predictions), np.ones(len(y)))
         return found
@@ -383,13 +383,14 @@ def _mean_of_defined(values: np.ndarray) -> np.ndarray:
     return ratio(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))
 
 
-def _of_ranking(is_member: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+def _of_ranking(is_member: np.ndarray, scores: np.ndarray, weights: Tensor) -> dict[str, float]:
     """How well the scores put one class above the rest."""
     from sklearn.metrics import auc, confusion_matrix_at_thresholds
 
     if is_member.all() or not is_member.any():
         return {"roc_auc": np.nan, "average_precision": np.nan}
-    _, others, _, members, _ = confusion_matrix_at_thresholds(is_member, scores)  # sorts once
+    counts = confusion_matrix_at_thresholds(is_member, scores, sample_weight=weights)  # sorts once
+    _, others, _, members, _ = counts
     recall, alarms = np.append(0, members / members[-1]), np.append(0, others / others[-1])
     precision = members / (members + others)
     return {"roc_auc": auc(alarms, recall), "average_precision": np.diff(recall) @ precision}
@@ -397,138 +398,3 @@ def _of_ranking(is_member: np.ndarray, scores: np.ndarray) -> dict[str, float]:
 
 def _defined(metrics: Mapping[str, Any]) -> dict[str, float]:
     return {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
-
-
-class Regression(Frozen):
-    """Classification says what each method is for."""
-
-    kind: Literal["regression"] = "regression"
-    mean: float = 0.0  # of the training rows' target, which learners see standardised
-    deviation: float = 1.0
-
-    labels: ClassVar[tuple[str, ...]] = ()
-    dtype: ClassVar = np.float64
-    target_kind: ClassVar = "number"
-    # Honest measurements follow a number more closely than they fix a class: a diamond's weight
-    # explains over 90% of its price.
-    leak_limits: ClassVar = (0.95, 0.98)
-    width: ClassVar = 1
-    dropout: ClassVar = 0.05
-    drops_inputs: ClassVar = False
-    inverse_temperatures: ClassVar = (1.0,)
-    resolved: ClassVar = {
-        "data.task": "regression",
-        "model.output": "linear",
-        "decision.positive": "unused",
-    }
-    curve_names: ClassVar = ("loss",)
-    constant_name: ClassVar = "mean"
-    loss_name: ClassVar = "rmse"
-    headline: ClassVar = ("rmse", "mae", "r2")
-
-    # The target
-
-    def require_classes(self, subject: str, remedy: str) -> None:
-        raise UserError(f"{subject} needs classes, but this is a regression. {remedy}")
-
-    def describe(self, name: str, y: np.ndarray) -> str:
-        return f'Regression of "{name}", from {cell(y.min(), 6)} to {cell(y.max(), 6)}'
-
-    def text(self, value: Any) -> str:
-        return figure(value)
-
-    def strata(self, y: np.ndarray) -> np.ndarray:
-        return np.searchsorted(np.quantile(y, np.linspace(0, 1, STRATA + 1)[1:-1]), y)
-
-    def disagreement(self, first: np.ndarray, second: np.ndarray) -> float:
-        return float(np.mean(np.square(first - second)) / 2)
-
-    def scatter(self, y: np.ndarray, groups: np.ndarray) -> float:
-        means = np.bincount(groups, y) / np.maximum(np.bincount(groups), 1)
-        return np.square(y - means[groups]).sum()
-
-    def encoded_targets(self, y: np.ndarray) -> np.ndarray:
-        return (y[:, None] - y.mean()) / (y.std() or 1)  # or a large offset would swamp the squares
-
-    def lift(self, sums: Tensor, count: Tensor, moments: Tensor, smoothing: float) -> Tensor:
-        mean, mean_square = moments
-        deviation = np.sqrt(np.maximum(mean_square - mean**2, 1e-12))
-        return (sums - count * mean) / (count + smoothing) / deviation
-
-    # Training
-
-    def fitted(self, params: Params, target: str, rows: Rows) -> Self:
-        params.decision.require_default(f'"{target}" is a number to predict')
-        if params.model.output == "softmax":
-            self.require_classes("model.output softmax", "Set it to auto.")
-        mean = float(np.average(rows.y, weights=rows.weights))
-        deviation = float(np.sqrt(np.average(np.square(rows.y - mean), weights=rows.weights)))
-        return self.model_copy(update={"mean": mean, "deviation": deviation or 1.0})
-
-    def with_threshold(self, params: DecisionParams, cv: Scored | None) -> Self:
-        return self
-
-    def training_target(self, y: np.ndarray) -> np.ndarray:
-        return ((y - self.mean) / self.deviation).astype(np.float32)
-
-    def prior(self, rows: Rows) -> np.ndarray:
-        return np.zeros(1)
-
-    def output_map(self, y: np.ndarray, scores: int) -> np.ndarray:
-        return np.eye(2, 1)
-
-    def training_scores(self, tf: Any, outputs: Tensor, y: Tensor) -> dict[str, Tensor]:
-        return {"loss": tf.square(outputs[..., 0] - y)}
-
-    def likelihood(self, outputs: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
-        errors, weights = outputs - self.training_target(rows.y)[:, None], rows.weights_or_ones
-        variance = np.average(np.square(errors[:, 0]), weights=weights) + 1e-12
-        return weights.sum() * np.log(variance) / 2, errors * weights[:, None] / variance
-
-    # Predicting
-
-    def predictions(self, outputs: Tensor, ops: Ops = NUMPY) -> Tensor:
-        return self.mean + self.deviation * outputs
-
-    def decide(self, predictions: np.ndarray) -> np.ndarray:
-        return predictions[:, 0].astype(np.float64)
-
-    def columns(self, predictions: np.ndarray) -> dict[str, np.ndarray]:
-        return {"prediction": self.decide(predictions)}
-
-    # Scoring
-
-    def row_losses(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        return np.square(self.decide(predictions) - y)
-
-    def loss(self, y: np.ndarray, predictions: np.ndarray) -> float:
-        return float(np.sqrt(self.row_losses(y, predictions).mean()))
-
-    def loss_per_row_loss(self, first: float, second: float) -> float:
-        return 1 / (first + second) if first + second else 0.0  # a - b = (a² - b²) / (a + b)
-
-    def severity(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        return self.row_losses(y, predictions)
-
-    def metrics(self, y: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
-        from sklearn.metrics import mean_absolute_error, r2_score
-
-        found = {"rmse": self.loss(y, predictions), "mae": mean_absolute_error(y, predictions)}
-        return found | ({"r2": r2_score(y, predictions)} if np.ptp(y) else {})
-
-    def by_class(self, y: np.ndarray, predictions: np.ndarray) -> dict[str, dict[str, float]]:
-        return {}
-
-    def intervals(self, scored: Scored, bootstrap: Bootstrap) -> dict[str, Interval]:
-        y, each = scored.y, np.ones(len(scored))
-        squares = self.row_losses(y, scored.predictions)
-        low, high = bootstrap.of_ratio(squares, each)
-        mae = bootstrap.of_ratio(np.sqrt(squares), each)
-        found = {"rmse": Interval(low**0.5, high**0.5), "mae": mae}
-        if np.ptp(y):
-            low, high = bootstrap.of_ratio(squares, np.square(y - y.mean()))
-            found["r2"] = Interval(1 - high, 1 - low)
-        return found
-
-
-Task = Annotated[Classification | Regression, Field(discriminator="kind")]

@@ -1,0 +1,75 @@
+"""Beyond the training range, a network says little. A plain trend is carried on, for a while."""
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from foldwise.features.encoder import HARD_LIMIT, Encoded, Inputs, unsquashed
+from foldwise.ops import NUMPY, Ops, Tensor
+from foldwise.storage import Frozen
+
+STRAIGHT = 0.97  # the share of a number's effect that a line must explain
+REACH = 3  # widths of the training range; further out, the trend stops
+MOST_NUMBERS = 16  # that are looked at: those that follow the target most closely
+GRID = np.linspace(0.02, 0.98, 11)  # the quantiles at which a number's effect is measured
+PROBES = 24
+SAMPLE_ROWS = 5_000
+
+
+class Extrapolation(Frozen):
+    """For each scaled number: the range that learners are shown, and the slope beyond it."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    slopes: tuple[float, ...]  # of the output, per unit of the number before its soft limit
+
+    @classmethod
+    def fit(cls, encoded: Encoded, member: int, outputs: Callable) -> Self | None:
+        """`outputs` gives that member's for some Inputs. None if there is nothing to do."""
+        numbers, rows = encoded.inputs.numbers, encoded.members[member].training
+        rows, slopes = rows[:: 1 + len(rows) // SAMPLE_ROWS], np.zeros(numbers.shape[1])
+        if encoded.limits is None:
+            low, high = numbers.min(axis=0), numbers.max(axis=0)
+        else:
+            low, high = encoded.limits[member]
+        if not encoded.schema.labels and encoded.encoder.scaler.scaling == "robust" and len(slopes):
+            sample = encoded.inputs_of(member, rows)
+            sample = sample._replace(numbers=sample.numbers.clip(low, high))
+            slopes = _plain_slopes(sample, encoded.rows.y[rows], outputs)
+        if encoded.limits is None:
+            if not slopes.any():
+                return None
+            low, high = np.where(slopes, low, -HARD_LIMIT), np.where(slopes, high, HARD_LIMIT)
+        return cls(low=low.tolist(), high=high.tolist(), slopes=slopes.tolist())
+
+    def within(self, inputs: Inputs, ops: Ops = NUMPY) -> Inputs:
+        if not self.low:
+            return inputs
+        low, high = np.array([self.low, self.high], np.float32)
+        return inputs._replace(numbers=ops.minimum(ops.maximum(inputs.numbers, low), high))
+
+    def beyond(self, inputs: Inputs, ops: Ops = NUMPY) -> Tensor:
+        """[rows, 1] what the trends add to the output."""
+        if not any(self.slopes):
+            return 0.0
+        low, high = unsquashed(np.array([self.low, self.high], np.float32))
+        x, reach = unsquashed(inputs.numbers, ops), REACH * (high - low)
+        excess = ops.minimum(ops.maximum(x - ops.minimum(ops.maximum(x, low), high), -reach), reach)
+        return ops.matmul(excess, np.array(self.slopes, np.float32)[:, None])
+
+
+def _plain_slopes(sample: Inputs, y: np.ndarray, outputs: Callable) -> np.ndarray:
+    """[n] the slope of each number's partial dependence if that is a straight line, and else 0."""
+    numbers, slopes = sample.numbers, np.zeros(sample.numbers.shape[1])
+    closeness = np.abs((y - y.mean()) @ numbers) / (numbers.std(axis=0) + 1e-9)
+    probes = np.linspace(0, len(y) - 1, PROBES).astype(int)
+    for column in np.argsort(-closeness)[:MOST_NUMBERS]:
+        grid = np.unique(np.quantile(numbers[:, column], GRID, method="nearest"))
+        if len(grid) > len(GRID) / 2:  # through a few points, too much looks like a line
+            varied = sample.take(np.tile(probes, len(grid)))
+            varied.numbers[:, column] = np.repeat(grid, PROBES)
+            x, effect = unsquashed(grid), outputs(varied).reshape(len(grid), -1).mean(axis=1)
+            (xx, xy), (_, yy) = np.cov(x, effect)
+            slopes[column] = xy / xx if xy**2 > STRAIGHT * xx * yy else 0
+    return slopes
