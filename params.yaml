@@ -67,7 +67,7 @@ train:
   epochs: auto                # auto, or the most to run
   patience: auto              # epochs to wait for a better one; null runs all and keeps the last
   averaging: true             # keep a moving average of the weights
-  refit: auto                 # once scored, learn from the test rows too; auto: under a time split
+  refit: auto                 # once scored, learn from the test rows too; auto: by time, or with few groups
   seed: 0                     # initial weights, order of the rows, dropout
 
 decision:

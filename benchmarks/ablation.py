@@ -46,8 +46,8 @@ def blends(encoded: Encoded, params: Params) -> dict[str, float]:
 
     def loss(without: str = "") -> float:
         outputs = np.stack([own for kind, own in logits.items() if kind != without])
-        blend = fit_blend(outputs, cv, task, prior, 0 * prior)
-        return task.loss(y, softmax(np.tensordot(blend.weights, outputs, 1) + blend.bias, axis=1))
+        weights, _ = fit_blend(outputs, cv, task, prior, 0 * prior)
+        return task.loss(y, softmax(np.tensordot(weights, outputs - prior, 1) + prior, axis=1))
 
     return {
         "The default": loss(),

@@ -30,6 +30,7 @@ def measure(group: str, peers_python: str | None, seed: int) -> pd.DataFrame:
             params = Params().changed(case.settings | {"train.seed": seed})
             dataset = pipeline.ingest(params)
             split, encoded = pipeline.prepare(dataset, params)
+            dataset = split.design.applied(dataset)
             with timed() as watch:
                 model = pipeline.train(encoded, params).model
             predictions = model.predict_typed(dataset.table.iloc[split.test.positions])

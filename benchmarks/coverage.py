@@ -92,7 +92,7 @@ def false_verdicts(
         ideal = replace(ideal, folds=ideal.groups % folds)
         start, *trials = (trained(random, task, ideal, seed_luck) for _ in range(tried + 1))
         best = min(trials, key=lambda trial: task.loss(trial.y, trial.predictions))
-        different += paired(task, best, start, tried).verdict != "within noise"
+        different += paired(task, best, start, tried).verdict in ("better", "worse")
     return different / repeats
 
 
@@ -100,11 +100,7 @@ PAIRS: dict[str, Callable[[int], float]] = {
     "600 rows, 5 folds": partial(false_verdicts, classes, 600),
     "60 groups of 10 rows, 5 folds": partial(false_verdicts, partial(classes, group_size=10), 600),
     "regression, 600 rows, 5 folds": partial(false_verdicts, values, 600),
-    "600 rows, 1 fold": partial(false_verdicts, classes, 600, folds=1),
     "lucky seeds, 3,000 rows, 5 folds": partial(false_verdicts, classes, 3000, seed_luck=0.5),
-    "lucky seeds, 3,000 rows, 1 fold": partial(
-        false_verdicts, classes, 3000, seed_luck=0.5, folds=1
-    ),
     "best of 20, lucky seeds, 300 rows, 5 folds": partial(
         false_verdicts, classes, 300, seed_luck=0.5, tried=20
     ),

@@ -7,6 +7,7 @@ import argparse
 import json
 import tempfile
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -43,13 +44,16 @@ def beyond(seed: int) -> None:
     row("Geometric mean", "", "", "", "", *map(geometric_mean, zip(*ratios, strict=True)), "")
 
 
-def _tables() -> Iterator[tuple[str, Path, str, list[str]]]:
+def tables(groups: tuple[str, ...]) -> Iterator[tuple[str, Path, str, list[str]]]:
     """Each one's name, file, target, and the columns that are not part of it."""
-    for group in ("arena", "benchmark", "regression", "beyond"):
+    for group in groups:
         for name, facts in json.loads((datasets() / group / "index.json").read_text()).items():
             path = datasets() / group / f"{name}{'/past' * (group == 'beyond')}.csv.gz"
             extra = [c for c in pd.read_csv(path, nrows=0) if c in ("fold", "test")]
             yield f"{group}/{name}", path, facts["target"], extra
+
+
+def wild_tables() -> Iterator[tuple[str, Path, str, list[str]]]:
     for name, facts in json.loads((datasets() / "wild/index.json").read_text()).items():
         own = f"column_{facts['columns']}" if "no header" in facts["awkward"] else facts["target"]
         targets = {own, *(target for file, target, _ in WILD if file == name)}
@@ -61,7 +65,9 @@ def detection() -> None:
     """The tables in which anything is found. All others are split by row."""
     heading("Table", "Found", "Signs")
     count = 0
-    for name, path, target, extra in _tables():
+    for name, path, target, extra in chain(
+        tables(("arena", "benchmark", "regression", "beyond")), wild_tables()
+    ):
         params = Params().changed({"data.path": path, "data.target": target, "data.drop": extra})
         dataset, count = pipeline.ingest(params), count + 1
         found, split = dependence_of(dataset, params.split), pipeline.split(dataset, params)

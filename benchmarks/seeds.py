@@ -19,8 +19,6 @@ RECIPES = {
     "pima, tutorial on 5 folds": ("pima", True, FOLDS),
     "churn, tutorial on 5 folds": ("churn", True, FOLDS),
     "banknote, tutorial on 5 folds": ("banknote", True, FOLDS),
-    "pima, tutorial on 1 of 5 folds": ("pima", True, {"split.folds": 5}),
-    "banknote, tutorial on 1 of 5 folds": ("banknote", True, {"split.folds": 5}),
 }
 
 

@@ -77,6 +77,7 @@ class Bootstrap:
         above, below = self.sums(above), self.sums(below)
         moves = np.log(self.draws @ above / (self.draws @ below) * below.sum() / above.sum())
         widening = stdtrit(self.units - 1, tail) / ndtri(0.025) * np.sqrt(1 + 1 / (self.units - 1))
+        widening *= self.stretch
         if self.units < LEAST_GROUPS:  # too few for percentiles
             return 2 * moves.std() * widening * np.array([-1, 1])
         return np.quantile(moves, [0.025, 0.975]).clip([-np.inf, 0], [0, np.inf]) * widening

@@ -8,7 +8,8 @@ import numpy as np
 from foldwise.bootstrap import LEAST_GROUPS, Bootstrap, Interval
 from foldwise.display import figure, span
 from foldwise.errors import UserError
-from foldwise.rows import Scored
+from foldwise.rows import Rows, Scored
+from foldwise.split import BLOCKS, periods
 from foldwise.tasks import METRIC_NAMES, Task
 
 Verdict = Literal["better", "worse", "within noise", "undecided"]
@@ -21,7 +22,8 @@ ONE_FOLD = (
     "With only one fold, a better recipe cannot be told from a luckier training seed. For a "
     "verdict, set model.ensemble to true, and split.folds to 5."
 )
-FEW_PARAMETERS = 20  # a fit to noise gains about this many rows' worth of loss
+PARTS = 5  # of a block of time
+CHANCE_GAIN = 8  # a lucky fit to noise gains up to about this many rows' worth of loss
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ def paired(task: Task, a: Scored, b: Scored, tried: int = 1) -> Comparison:
     weights, tail = a.weights_or_ones, 0.025 / tried  # Bonferroni's allowance
     losses = np.array([task.row_losses(each.y, each.predictions) for each in (a, b)])
     losses += 1e-9 * losses.mean() + 1e-100  # a perfect model has a ratio too
-    by_group = [Bootstrap(groups, weights) for groups in _distinct(a.groups, b.groups)]
+    stretch = _persistence(a, losses[0] - losses[1])
+    by_group = [Bootstrap(groups, weights, stretch) for groups in _distinct(a.groups, b.groups)]
     margins = [bootstrap.log_margins(losses[0], losses[1], tail) for bootstrap in by_group]
     # Runs that were cut into other folds each show only their own seeds' luck, so those add up.
     influences = np.subtract(*(weights * own / (weights @ own) for own in losses))
@@ -116,11 +119,33 @@ def _require_same_rows(a: Scored, b: Scored) -> None:
 
 def intervals(task: Task, scored: Scored) -> dict[str, Interval]:
     """An interval for each of `task.headline` that is defined; none if the groups are too few."""
-    bootstrap = Bootstrap(scored.groups, scored.weights_or_ones, _stretch(task, scored))
+    losses = task.row_losses(scored.y, scored.predictions)
+    stretch = _persistence(scored, losses) * _reuse(task, scored)
+    bootstrap = Bootstrap(scored.groups, scored.weights_or_ones, stretch)
     return task.intervals(scored, bootstrap) if bootstrap.groups >= LEAST_GROUPS else {}
 
 
-def _stretch(task: Task, scored: Scored) -> float:
+def _persistence(rows: Rows, losses: np.ndarray) -> float:
+    """How much wider an interval must be because luck lasts from one block of time into the next.
+
+    That is worked out for an autoregression with the correlation of neighbouring parts of blocks.
+    """
+    if rows.times is None or len(np.unique(rows.times)) < 2 * BLOCKS:
+        return 1.0
+    parts = periods(rows.times, np.arange(1, BLOCKS * PARTS) / (BLOCKS * PARTS))
+    sums = np.bincount(
+        np.unique(parts, return_inverse=True)[1],
+        rows.weights_or_ones * (losses - rows.mean(losses)),
+    )
+    correlation = sums[1:] @ sums[:-1] / (sums @ sums + 1e-300)
+    correlation = np.clip(correlation + (1 + 4 * correlation) / len(sums), 0, 0.95)  # unbiased
+    each = correlation ** np.abs(np.subtract.outer(*[np.arange(len(sums))] * 2))
+    length = round(len(sums) / BLOCKS)
+    of_mean, of_block = each.mean(), each[:length, :length].mean()
+    return float(np.sqrt(max(1, of_mean * (BLOCKS - 1) / (of_block - of_mean))))
+
+
+def _reuse(task: Task, scored: Scored) -> float:
     """Out of fold, each row's luck counts twice: as it is scored, and as the others learn from it.
 
     That doubles the part of the variance that comes from fitting noise, which is all of it for a
@@ -131,4 +156,4 @@ def _stretch(task: Task, scored: Scored) -> float:
     constant = np.broadcast_to(task.predictions(task.prior(scored)[None]), scored.predictions.shape)
     own, blind = (scored.mean(task.row_losses(scored.y, p)) for p in (scored.predictions, constant))
     gain = len(np.unique(scored.groups)) * (1 - own / (blind or 1))
-    return float(np.sqrt(1 + FEW_PARAMETERS / max(gain, FEW_PARAMETERS)))
+    return float(np.sqrt(1 + (CHANCE_GAIN / max(gain, CHANCE_GAIN)) ** 2))

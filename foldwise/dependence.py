@@ -134,12 +134,6 @@ class Dependence(NamedTuple):
         return self.new_entities, self.later
 
     @property
-    def splitting(self) -> list[str]:
-        """The columns whose values will be new."""
-        pairs = zip((self.entities, self.timeline), self.asks, strict=True)
-        return [each.column for each, new in pairs if each and new]
-
-    @property
     def finding(self) -> str:
         entities, timeline = self.entities, self.timeline
         facts = []

@@ -31,7 +31,6 @@ QUINTILES = np.arange(1, 6) / 5
 MOST_MISTAKES = 10
 MOST_PICTURES = 24
 MOST_COLUMNS = 8
-FEW_GROUPS = 20  # in the test rows; a score on fewer is too rough to lead with
 LEVEL = 0.9  # of the prediction intervals whose coverage is reported
 PART_NAMES = {
     "all": "Test and out of fold",
@@ -158,8 +157,7 @@ def other_parts(dataset: Dataset, split: Split, scored: dict[str, Scored]) -> di
         keys = split.rows.groups if design.group else row_keys(dataset)
         kept["unseen"] = ~np.isin(keys[test.positions], keys[training.positions])
     parts = {name: test[rows] for name, rows in kept.items() if 1 < rows.sum() < len(test)}
-    grouped = design.group and not design.time and not dataset.source.test_rows
-    if grouped and "cv" in scored and len(np.unique(test.groups)) < FEW_GROUPS:
+    if design.few_groups and "cv" in scored and not dataset.source.test_rows:
         parts["all"] = scored["cv"].joined(test)
     return parts
 

@@ -24,6 +24,7 @@ from foldwise.model import Model
 from foldwise.nn.network import Observer, Plan
 from foldwise.params import Params
 from foldwise.split import Split, refolded, split_rows
+from foldwise.tasks import Regression
 from foldwise.training import REFITTED, Trained, Training, resolved_params, written_params
 from foldwise.validation.checks import Validation
 from foldwise.validation.leaks import (
@@ -32,6 +33,7 @@ from foldwise.validation.leaks import (
     repeated_rows,
     shared_rows,
     signals,
+    unexplained,
     wild_targets,
 )
 from foldwise.validation.rules import Rule, built_in_rules, users_rules
@@ -55,9 +57,8 @@ def validate(dataset: Dataset, params: Params, kept: Sequence[Rule] = ()) -> Val
 
     keys = row_keys(dataset)
     found = judged = signals(dataset, repeated_rows(keys, dataset.y))
-    if found[0].strength >= dataset.schema.task.leak_limits[0]:  # unless the split will see to it
-        splitting = dependence_of(dataset, params.split).splitting
-        judged = [signal for signal in found if signal.column not in splitting]
+    if found[0].strength >= dataset.schema.task.leak_limits[0]:  # or else, nothing turns on it
+        judged = unexplained(found, dependence_of(dataset, params.split))
     leaks = [*leak_checks(judged, dataset, wanted.allow_leaks), *wild_targets(dataset)]
     if dataset.source.test_rows:
         leaks.append(shared_rows(dataset, keys, wanted.allow_shared_rows))
@@ -96,7 +97,7 @@ def train(
     ensemble, cv, curves = fit_ensemble(encoded, params, plans, observe, checkpoints)
     encoders = encoded.encoder, encoded.target_encoder
     written, task = written_params(encoded, params, plans), ensemble.config.task
-    conformal = Conformal.fit(encoded, cv, task) if cv and task.kind == "regression" else None
+    conformal = Conformal.fit(encoded, cv, task) if cv and isinstance(task, Regression) else None
     model = Model(encoded.schema, *encoders, ensemble, encoded.profile, conformal)
     became = resolved_params(encoded, params, plans) | task.resolved
     record = Training(

@@ -20,8 +20,9 @@ from foldwise.storage import Record
 TEST = -1
 LEFT_OUT = -2  # its weight is 0, or it would be a training row but its target is wild
 FIRST_FOLD = 0.5  # of the training rows: under a time split, the earliest are only trained on
-BLOCKS = 10  # of time, in the test rows and in the folds: enough to resample, and as long as can be
-WHOLE_MEMBERS = 3  # that learn from every training row under a time split, and are delivered
+BLOCKS = 8  # of time, in the test rows and in the folds: enough to resample, and as long as can be
+WHOLE_MEMBERS = 3  # that learn from every training row, under a time split
+FEW_GROUPS = 100  # with fewer, a fifth of them is too few to score on, and too many to do without
 
 
 class Design(Record):
@@ -32,6 +33,7 @@ class Design(Record):
     entity: str | None = None  # the column that names who or what a row is about
     group: str | None = None  # the same column, if the new rows are other entities
     time: str | None = None  # the column by which the new rows are later
+    few_groups: bool = False
 
     def applied(self, dataset: Dataset) -> Dataset:
         """An entity's id is no input if it will be new, and is a category if it will not."""
@@ -81,8 +83,8 @@ class Member(NamedTuple):
 def members_of(rows: Rows, trainable: np.ndarray, originals: int) -> list[Member]:
     """Each is validated on its own fold's rows among the first `originals`; a lone one, on none.
 
-    Under a time split those learn from the earlier folds alone, and only guide the choices. Beside
-    them train members that learn from every row. The first member is one, so that
+    Under a time split those learn from the earlier folds alone, and only guide the choices. The
+    members that are delivered train beside them, on every row. One of these comes first, so that
     `model.ensemble: false` can take it with the latest fold's.
     """
     folds, numbers = rows.folds, np.arange(len(rows), dtype=np.int32)
@@ -173,6 +175,8 @@ def _split(dataset: Dataset, found: Dependence, params: SplitParams, with_test: 
         entity=entity,
         group=found.entities.column if found.entities and found.new_entities else None,
         time=found.timeline.column if found.timeline and found.later else None,
+        few_groups=found.asks == (True, False)
+        and len(np.unique(groups[: dataset.own])) < FEW_GROUPS,
     )
     return Split(rows, design)
 

@@ -94,8 +94,9 @@ def written_params(encoded: Encoded, params: Params, plans: list[Plan]) -> dict[
 
 def refits(encoded: Encoded, params: Params) -> bool:
     """Given test rows are often a benchmark's, so `auto` leaves them unseen."""
-    newest_held_out = bool(encoded.design.time) and not encoded.source.test_rows
-    return newest_held_out if params.train.refit == "auto" else params.train.refit
+    design = encoded.design  # without the test rows, a model lacks the newest ones, or whole groups
+    auto = bool(design.time or design.few_groups) and not encoded.source.test_rows
+    return auto if params.train.refit == "auto" else params.train.refit
 
 
 def resolved_params(encoded: Encoded, params: Params, plans: list[Plan]) -> dict[str, Any]:

@@ -42,5 +42,5 @@ def evaluated(labels=("no", "yes"), signal="signal", others=None, image=None, cv
     baselines = {task.constant_name: guess, "linear model": test.predictions}
     baselines["boosted trees"] = from_values(test.y)
     parts = {"test": test} | ({"cv": scored(training, training % 5)} if cv else {})
-    notes = {"baselines": (), "split": ()}
+    notes = {"baselines": (), "split": ("The scores are for more rows.",), "model": ()}
     return Evaluation(dataset, parts, task, predict, baselines, EvaluateParams(**params), notes)

@@ -53,5 +53,6 @@ def trained_on(ready, changes=None, **options):
 
 def scores_of(ready, trained):
     """On the test rows."""
-    test, model = ready.split.test, trained.model
-    return model.task.metrics(test.y, model.predict_typed(ready.dataset.table.iloc[test.positions]))
+    test, model = ready.split.test, trained.scored_model
+    rows = ready.split.design.applied(ready.dataset).table.iloc[test.positions]
+    return model.task.metrics(test.y, model.predict_typed(rows), test.weights)

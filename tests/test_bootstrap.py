@@ -52,3 +52,22 @@ def test_intervals_on_a_few_rows_are_finite_and_hold_their_score(world):
         metrics = task.metrics(scored.y, scored.predictions)
         for name, (low, high) in intervals(task, scored).items():
             assert -1e6 < low - 1e-9 <= metrics[name] <= high + 1e-9 < 1e6, name
+
+
+@pytest.mark.parametrize("world", [classes, values])
+def test_a_weight_counts_as_that_many_copies_in_metrics_and_intervals(world):
+    random = np.random.default_rng(0)
+    (task, scored), times = world(random, 300), random.integers(1, 6, 300)
+    weighted, copied = replace(scored, weights=times / 3), scored[np.repeat(np.arange(300), times)]
+    metrics = task.metrics(scored.y, scored.predictions, weighted.weights)
+    assert metrics == pytest.approx(task.metrics(copied.y, copied.predictions))
+    assert metrics != pytest.approx(task.metrics(scored.y, scored.predictions))
+    np.testing.assert_allclose(*(list(intervals(task, s).values()) for s in (weighted, copied)))
+
+
+@pytest.mark.parametrize(("skill", "ratio"), [(0.01, 1.4), (2, 1)])
+def test_out_of_fold_intervals_are_wider_only_for_a_model_with_little_skill(skill, ratio):
+    task, test = classes(np.random.default_rng(0), 1000, skill=skill)
+    cv = replace(test, folds=test.positions % 5)
+    wide, narrow = (np.ptp(intervals(task, scored)["roc_auc"]) for scored in (cv, test))
+    assert wide / narrow == pytest.approx(ratio, abs=0.04)

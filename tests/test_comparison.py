@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ttest_rel
 
 from benchmarks.coverage import PAIRS, classes, trained, values
-from foldwise.comparison import paired
+from foldwise.comparison import intervals, paired
 from foldwise.errors import UserError
 
 
@@ -34,13 +34,46 @@ def test_a_real_difference_is_found_and_given_in_the_loss(world):
     assert found.sentence("Wide", "narrow").startswith("Wide is better than narrow: ")
 
 
-def test_one_fold_gives_the_paired_t_interval_and_a_warning():
-    task, good, poor = two_runs(folds=1)
+def test_on_test_rows_the_interval_is_near_the_paired_t_interval():
+    task, *runs = two_runs()
+    good, poor = (replace(run, folds=run.folds * 0 - 1) for run in runs)
     found = paired(task, good, poor)
     expected = ttest_rel(*(task.row_losses(run.y, run.predictions) for run in (good, poor)))
-    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()))
-    assert "the luck of the training seed cannot be seen" in found.sentence()
+    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()), abs=2e-3)
+
+
+def test_one_fold_gives_no_verdict():
+    found = paired(*two_runs(folds=1))
+    assert found.high < 0
+    assert found.verdict == "undecided"
+    assert "cannot be told from a luckier training seed" in found.sentence()
     assert "seed" not in paired(*two_runs()).sentence()
+
+
+def test_one_huge_target_hides_no_win_over_the_mean():
+    random = np.random.default_rng(0)
+    task, run = values(random, 400)
+    predicted = np.exp(run.predictions)
+    predicted[0] *= 3000
+    run = replace(run, y=predicted[:, 0] * random.lognormal(0, 0.3, 400), predictions=predicted)
+    assert paired(task, run, run.scored(0 * predicted + run.y.mean())).verdict == "better"
+    found = intervals(task, run)
+    assert found["r2"].low > 0
+    assert found["rmse"].low >= found["mae"].low > 0
+
+
+def test_weights_decide_which_run_is_better():
+    task, good, _ = two_runs(rows=10_000)
+    first = good.positions[:, None] < 5000
+    a, b = (good.scored(np.where(own, good.predictions, 0.5)) for own in (first, ~first))
+    for weight, verdict in ((9, "better"), (1 / 9, "worse")):
+        weights = np.where(first[:, 0], weight, 1.0)
+        assert (
+            paired(task, replace(a, weights=weights), replace(b, weights=weights)).verdict
+            == verdict
+        )
+    with pytest.raises(UserError, match="weigh the rows differently"):
+        paired(task, replace(a, weights=weights), b)
 
 
 def test_one_unlucky_fold_is_not_a_worse_recipe():
@@ -48,7 +81,7 @@ def test_one_unlucky_fold_is_not_a_worse_recipe():
     stalled = replace(run, predictions=np.where(run.folds[:, None] == 0, 0.5, run.predictions))
     assert paired(task, stalled, run).verdict == "within noise"
     assert paired(task, replace(run, folds=run.positions % 3), stalled).verdict == "within noise"
-    blind = [replace(each, folds=0 * run.folds) for each in (stalled, run)]
+    blind = [replace(each, folds=0 * run.folds - 1) for each in (stalled, run)]
     assert paired(task, *blind).verdict == "worse"
 
 

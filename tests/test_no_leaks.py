@@ -94,6 +94,18 @@ def test_a_folds_labels_reach_neither_its_member_nor_its_own_rows(seed, fold):
     assert (before != after).any()
 
 
+@seeded
+@given(seeds, st.integers(100, 900))
+def test_under_a_time_split_target_encodings_see_only_the_past(seed, day):
+    ready = prepared(customers(400, seed), {"split.time": "since"})
+    moment = np.datetime64("2020-01-01") + day
+    y = np.where(ready.split.rows.times >= moment, 1 - ready.dataset.y, ready.dataset.y)
+    before, after = ready.encoded.inputs.rates, redone(ready, y=y.astype(np.int32))[1].inputs.rates
+    so_far = ready.encoded.rows.times <= moment
+    np.testing.assert_array_equal(before[:, so_far], after[:, so_far])
+    assert day > 600 or (before != after).any()
+
+
 @pytest.mark.parametrize(("method", "copies"), [("oversample", 1), ("smote", 1), ("none", 2)])
 def test_random_labels_cannot_be_learnt(method, copies):
     rng = np.random.default_rng(0)

@@ -51,20 +51,63 @@ def test_groups_stay_whole():
     assert np.unique(split.rows.folds, return_counts=True)[1].min() > 45
 
 
-def test_a_time_split_tests_on_the_latest_rows_and_says_what_the_folds_miss():
+def test_groups_of_one_class_each_fill_every_fold():
+    person = np.arange(400) // 10
+    table = pd.DataFrame({"x": np.random.default_rng(0).random(400), "who": person})
+    split = prepared(table.assign(y=[f"c{p % 10}" for p in person]), {"split.group": "who"}).split
+    assert np.bincount(split.training.folds).tolist() == pytest.approx([60] * 5, abs=10)
+
+
+def test_under_a_time_split_the_test_rows_and_every_fold_look_ahead():
     table = customers()
-    split = prepared(table, {"split.time": "since"}).split
-    assert (
-        table["since"][split.training.positions].max() < table["since"][split.test.positions].min()
-    )
-    assert "The folds mix earlier and later rows" in " ".join(split.notes)
+    ready = prepared(table, {"split.time": "since"})
+    rows, members = ready.encoded.rows, ready.encoded.members
+    assert rows.times.max() < table["since"][ready.split.test.positions].min()
+    validated = [member for member in members if len(member.validation)]
+    assert len(validated) == 5
+    assert all(rows.times[m.training].max() < rows.times[m.validation].min() for m in validated)
+    assert len(members[0].training) == len(rows)
+    for part in (ready.split.test, rows[rows.folds > 0]):  # intervals resample stretches of time
+        in_order = part.groups[np.argsort(part.times)]
+        assert np.count_nonzero(np.diff(in_order)) + 1 == len(set(in_order)) == 8
 
 
-def test_training_copies_of_given_test_rows_are_left_out():
+def test_with_a_given_test_file_every_row_trains():
     table = customers()
     split = prepared(table, test=pd.concat([customers(50, seed=1), table[:3]])).split
-    assert np.flatnonzero(split.rows.folds == LEFT_OUT).tolist() == [0, 1, 2]
+    assert split.training.positions.tolist() == list(range(400))
     assert split.test.positions.tolist() == list(range(400, 453))
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_folds_tie_copies_only_if_the_test_file_holds_none(shared):
+    table = pd.concat([customers(200)] * 2, ignore_index=True).assign(id=range(400))
+    folds = prepared(table, test=table[:50] if shared else customers(50, seed=1)).split.rows.folds
+    assert (folds[:200] == folds[200:400]).all() != shared
+
+
+def test_rows_of_weight_0_are_left_out_and_the_weight_is_no_input():
+    table = customers()
+    table.insert(0, "w", np.arange(400) % 4 * 10)
+    ready = prepared(table, {"data.weight": "w"})
+    assert np.array_equal(ready.split.rows.folds == LEFT_OUT, table["w"] == 0)
+    assert set(ready.encoded.rows.weights) == {0.5, 1, 1.5}
+    assert "w" not in ready.dataset.inputs
+    assert 'Left out, by data.weight: "w"' in ready.dataset.summary()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("a.b", r"is \(missing\) on line \d+"),
+        ("shop", 'is "s'),
+        ("income", "names the target"),
+        ("cost", 'data.weight names "cost", but the table has no'),
+    ],
+)
+def test_a_bad_weight_is_named(name, message):
+    with pytest.raises(UserError, match=message):
+        prepared(customers(), {"data.weight": name})
 
 
 def test_the_share_the_folds_and_the_seed_each_have_an_effect():

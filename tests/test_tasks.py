@@ -83,5 +83,6 @@ def test_few_modules_ask_which_task_they_have():
     asking = r"isinstance\(.*(Classification|Regression)|(if|not|or|and) [\w.]*\.(labels|classes)\b"
     package = Path(foldwise.__file__).parent
     found = {path.stem for path in package.rglob("*.py") if re.search(asking, path.read_text())}
-    # Besides the tasks: those that read the target, pick scikit-learn's class, or pick a chart.
-    assert found <= {"tasks", "infer", "schema", "learners", "models", "data", "run"}
+    # Those that read the target, pick scikit-learn's class or a chart, or serve numbers alone.
+    reading, for_numbers = {"infer", "schema"}, {"extrapolation", "model", "pipeline"}
+    assert found <= {"classification", "learners", "models", "data", "run", *reading, *for_numbers}

@@ -33,6 +33,7 @@ def test_xor_needs_a_hidden_layer(hidden, low, high):
             "train.epochs": 300,
             "train.weight_decay": 0.0,
             "train.patience": None,
+            "train.averaging": False,
         },
     )
     accuracy = scores_of(ready, trained_on(ready))["accuracy"]
@@ -62,7 +63,7 @@ def test_the_same_seed_gives_the_same_model(ready, usual):
         "train.sparsity": 0.0,
         "train.batch_size": 1,
         "train.epochs": 3,
-        "train.patience": None,
+        "train.averaging": False,
         "train.seed": 1,
         "decision.calibrate": False,
     }.items(),
@@ -83,6 +84,13 @@ def test_every_activation_trains(ready):
     }
     losses = trained_on(ready, changes).record.curves[0].values["train_loss"]
     assert losses[-1] < losses[0]
+
+
+def test_no_patience_runs_every_epoch_and_changes_nothing_else(ready, usual):
+    [curve] = usual.record.curves
+    assert curve.kept_epoch == len(curve.values["cv_loss"])
+    patient = trained_on(ready, {"train.patience": None})
+    np.testing.assert_array_equal(patient.cv.predictions, usual.cv.predictions)
 
 
 def test_patience_above_the_epochs_still_keeps_the_best_weights(ready):

@@ -58,20 +58,19 @@ def fit_ensemble(
     ensemble = ensemble.changed(extrapolation=Extrapolation.fit(encoded, 0, ensemble.outputs))
 
     outputs = np.stack([fit.outputs for fit in fits], dtype=np.float64)
-    prior, mixed = task.prior(encoded.originals), None
-    if len(rows) and delivered:
+    prior = priors = task.prior(encoded.originals)
+    if len(rows) and rows.times is not None:  # a member knows no more than its own rows showed
         outputs += _carried_on(encoded, members, whole)
+        priors = _own_priors(encoded, members, task) - shift
+    mixed = outputs.mean(axis=0)
     if calibrate:
-        # A member that looks ahead starts from its own rows' mean, as the later one is not known.
-        priors = _own_priors(encoded, members, task) - shift if len(rows) and delivered else prior
         weights, offset = fit_blend(outputs, rows, task, priors, shift)
         mixed = np.tensordot(weights, outputs - priors - shift, 1) + priors + offset
-        weights *= _sharpening(
-            encoded, delivered or [*range(len(members))], ensemble, weights, mixed
+        ensemble = ensemble.changed(blend=_blend(weights, prior, shift, offset))
+        sharpening = _sharpening(
+            encoded, [members[n] for n in delivered] or members, ensemble, mixed
         )
-        bias = prior + offset - weights.sum() * (prior + shift)
-        blend = Blend(weights=weights.tolist(), bias=bias.tolist())
-    mixed = outputs.mean(axis=0) if mixed is None else mixed
+        blend = _blend(weights * sharpening, prior, shift, offset)
     cv = rows.scored(task.predictions(mixed)) if len(rows) else None
     curves = [
         Curve(network=name, weight=weight, kept_epoch=fit.kept_epoch, values=fit.curves)
@@ -157,23 +156,29 @@ def fit_blend(outputs: Tensor, rows: Rows, task: Task, prior: Tensor, shift: Ten
     return best[:-1], best[-1] * shift
 
 
-def _sharpening(
-    encoded: Encoded, members: list[int], ensemble: Ensemble, weights: Tensor, out_of_fold: Tensor
-) -> float:
-    """How much more confident the mean of `members` may be than the one that scored each row.
+def _blend(weights: np.ndarray, prior: Tensor, shift: Tensor, offset: Tensor) -> Blend:
+    bias = prior + offset - weights.sum() * (prior + shift)
+    return Blend(weights=weights.tolist(), bias=bias.tolist())
 
-    A calibration shrinks outputs by the share of their variance that is noise. Averaging takes out
-    most of the noise in which members differ, as seen on rows that they all learned from.
+
+def _sharpening(encoded: Encoded, members: list[Member], ensemble: Ensemble, cv: Tensor) -> float:
+    """How much bolder the mean of `members` may be than the single ones that gave the outputs `cv`.
+
+    Calibrating shrinks outputs by the share of their spread that is noise. Averaging takes out
+    most of the noise in which members differ, which shows on the rows that they all learned from.
     """
-    if len(members) < 3 or len(out_of_fold) < 2:
+    if len(members) < 3 or not len(cv):
         return 1.0
+    config, task = ensemble.config, ensemble.config.task
+
+    def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Squared, but for classes it counts only as far as it moves the probabilities."""
+        return np.sum((task.predictions(a) - task.predictions(b))[..., -task.width :] * (a - b), -1)
+
     rows = np.arange(0, len(encoded.originals), 1 + len(encoded.originals) // PROBED_ROWS)
-    inputs, trends = encoded.inputs_of(0, rows), ensemble.config.extrapolation
-    inputs = trends.within(inputs) if trends else inputs
-    each = np.tensordot(weights, [predictor(inputs) for predictor in ensemble.predictors], 1)
-    if each.shape[-1] > 1:  # what all the logits have in common has no effect
-        each, out_of_fold = (x - x.mean(axis=-1, keepdims=True) for x in (each, out_of_fold))
-    learned = np.array([~np.isin(rows, encoded.members[m].validation) for m in members])
-    noise = np.var(each, axis=0, ddof=1, where=learned[..., None]).mean()
-    removed = noise * (1 - 1 / len(members)) / (out_of_fold.var(axis=0).mean() + 1e-12)
-    return float(1 / max(1 - removed, 1 / MOST_SHARPENING))
+    each = config.outputs(ensemble.predictors, encoded.inputs_of(0, rows))  # [members, rows, width]
+    learned = np.array([~np.isin(rows, member.validation) for member in members])
+    distances = distance(each, each.mean(axis=0, where=learned[..., None]))
+    noise = np.mean(distances.sum(axis=0, where=learned) / (learned.sum(axis=0) - 1))
+    spread = distance(cv, task.prior(encoded.originals)).mean() + 1e-30
+    return float(1 / max(1 - noise * (1 - 1 / len(members)) / spread, 1 / MOST_SHARPENING))

@@ -22,6 +22,7 @@ MOST_ROWS = 20_000
 FEWEST_ROWS = 100  # for the trees; with fewer, all intervals are equally wide
 MOST_BANDS = 5  # of the predictions
 BAND_ROWS = 150
+AT_BOUND = -1e9  # the error of a target such as 0, which an interval that reaches it cannot miss
 SMALLEST_SIZE = 0.1  # of the median error: one that is all but 0 says no more than this
 
 
@@ -52,6 +53,7 @@ class Conformal:
                 sizes.append(Trees().fit_alone(sample.take(~half), sample.take(half), Regression()))
                 errors[half] /= np.exp(Trees().outputs(sizes[-1], x[half])[:, 0])
 
+        errors[cv.y == task.low] = AT_BOUND
         count = int(np.clip(len(cv) // BAND_ROWS, 1, MOST_BANDS))
         order = np.argsort(cv.predictions[:, 0], kind="stable")
         bands = order[np.linspace(0, len(cv) - 1, len(cv) // count * count).round().astype(int)]
@@ -68,7 +70,8 @@ class Conformal:
         x, values = _features(x, predictions, task), predictions[:, 0]
         logarithms = [Trees().outputs(weights, x)[:, 0] for weights in self.sizes]
         size = task.deviation * np.exp(np.mean(logarithms, axis=0) if logarithms else 0)
-        quantiles = np.quantile(errors, [tail, 1 - tail], axis=1, method="weibull")
+        lows, highs, one_sided = np.quantile(errors, [tail, 1 - tail, level], 1, method="weibull")
+        quantiles = lows, np.where(lows == AT_BOUND, one_sided, highs)
         low, high = (np.interp(values, self.centres[: len(errors)], q) * size for q in quantiles)
         return task.bounded(values + low.clip(max=0)), task.bounded(values + high.clip(min=0))
 

@@ -23,6 +23,9 @@ class Extrapolation(Frozen):
     low: tuple[float, ...]
     high: tuple[float, ...]
     slopes: tuple[float, ...]  # of the output, per unit of the number before its soft limit
+    # How far the training rows beyond the range reach on average. A trend goes on from there, as
+    # their level is what has been learned for the range's end.
+    overhangs: tuple[float, ...]
 
     @classmethod
     def fit(cls, encoded: Encoded, member: int, outputs: Callable) -> Self | None:
@@ -41,7 +44,10 @@ class Extrapolation(Frozen):
             if not slopes.any():
                 return None
             low, high = np.where(slopes, low, -HARD_LIMIT), np.where(slopes, high, HARD_LIMIT)
-        return cls(low=low.tolist(), high=high.tolist(), slopes=slopes.tolist())
+        excess = unsquashed(numbers[rows]) - unsquashed(numbers[rows].clip(low, high))
+        overhangs = np.abs(excess).sum(axis=0) / np.count_nonzero(excess, axis=0).clip(1)
+        fields = {"low": low, "high": high, "slopes": slopes, "overhangs": overhangs}
+        return cls(**{name: values.tolist() for name, values in fields.items()})
 
     def within(self, inputs: Inputs, ops: Ops = NUMPY) -> Inputs:
         if not self.low:
@@ -56,6 +62,7 @@ class Extrapolation(Frozen):
         low, high = unsquashed(np.array([self.low, self.high], np.float32))
         x, reach = unsquashed(inputs.numbers, ops), REACH * (high - low)
         excess = ops.minimum(ops.maximum(x - ops.minimum(ops.maximum(x, low), high), -reach), reach)
+        excess -= ops.sign(excess) * np.array(self.overhangs, np.float32)
         return ops.matmul(excess, np.array(self.slopes, np.float32)[:, None])
 
 

@@ -33,7 +33,7 @@ HELD_OUT = 0.15  # of the training rows, where a learner is given no validation 
 
 class Sample(NamedTuple):
     x: np.ndarray  # [rows, features] float32, scaled and with no blanks
-    y: np.ndarray  # [rows] int32 positions in task.labels, or float32 standardised values
+    y: np.ndarray  # [rows] int32 positions in task.labels, or float32 scaled values
     weights: np.ndarray | None  # [rows]
 
     def take(self, rows: np.ndarray) -> Self:
@@ -49,7 +49,7 @@ class ByMember(Frozen):
 
     @abstractmethod
     def predict(self, weights: Weights, x: np.ndarray) -> np.ndarray:
-        """[rows, 1] standardised values; or a logit for each class that `train` had, in order.
+        """[rows, 1] values scaled as `y`; or a logit for each class that `train` had, in order.
 
         Of two classes, the second one's logit will do.
         """

@@ -239,7 +239,7 @@ class Regression(Frozen):
             spreads = np.square(y - scored.mean(y)) + 1e-9 * y.var()
             low, high = bootstrap.of_ratio(squares, spreads)
             # One huge target takes the bootstrap-t far beyond what any resample comes near.
-            margin = bootstrap.log_margins(squares + 1e-9 * y.var(), spreads)[1] * bootstrap.stretch
+            margin = bootstrap.log_margins(squares + 1e-9 * y.var(), spreads)[1]
             high = min(high, scored.mean(squares) / scored.mean(spreads) * np.exp(2 * margin))
             found["r2"] = Interval(1 - high, 1 - low)
         return found

@@ -96,7 +96,8 @@ class History:
         (training_a, cv_a), (training_b, cv_b) = self._outcome(a), self._outcome(b)
         if training_a.source.digest != training_b.source.digest:
             raise UserError("These runs were scored on different data, so they cannot be paired.")
-        return paired(training_a.task, cv_a, cv_b)
+        tried = max(each.written.get("train.best_of", 1) for each in (training_a, training_b))
+        return paired(training_a.task, cv_a, cv_b, tried)
 
     def _outcome(self, run: Run) -> tuple[Training, Scored]:
         if loss_of(run) is None:

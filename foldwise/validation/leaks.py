@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.data.schema import Dataset
-from foldwise.dependence import Agreement, natural_repeats
+from foldwise.dependence import Agreement, Dependence, natural_repeats
 from foldwise.display import percent
 from foldwise.errors import counted, quoted
 from foldwise.validation.checks import Check, Copies, Signal, Status, offenders
@@ -55,6 +55,16 @@ def _sample(target: Agreement, size: int) -> np.ndarray:
     """About `size` positions at random, and enough of each rare class to judge it."""
     strata = pd.Series(target.task.strata(target.y))
     return np.flatnonzero((strata.index < size) | (strata.groupby(strata).cumcount() < 20))
+
+
+def unexplained(found: list[Signal], dependence: Dependence) -> list[Signal]:
+    """Without those that the split takes away: an entity's id, and nearness in time."""
+    entities, timeline, new_entities, later = dependence
+    entity, time = (
+        new_entities and entities and entities.column,
+        later and timeline and timeline.column,
+    )
+    return [s for s in found if s.column != entity and (s.column, s.through) != (time, "its value")]
 
 
 def leak_checks(found: list[Signal], dataset: Dataset, allowed: Collection[str]) -> Iterator[Check]:
