@@ -138,7 +138,7 @@ def _persistence(rows: Rows, losses: np.ndarray) -> float:
         rows.weights_or_ones * (losses - rows.mean(losses)),
     )
     correlation = sums[1:] @ sums[:-1] / (sums @ sums + 1e-300)
-    correlation = np.clip(correlation + (1 + 4 * correlation) / len(sums), 0, 0.95)  # unbiased
+    correlation = np.clip(correlation + (1 + 4 * correlation) / len(sums), 0, 0.85)  # unbiased
     each = correlation ** np.abs(np.subtract.outer(*[np.arange(len(sums))] * 2))
     length = round(len(sums) / BLOCKS)
     of_mean, of_block = each.mean(), each[:length, :length].mean()

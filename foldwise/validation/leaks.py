@@ -58,12 +58,10 @@ def _sample(target: Agreement, size: int) -> np.ndarray:
 
 
 def unexplained(found: list[Signal], dependence: Dependence) -> list[Signal]:
-    """Without those that the split takes away: an entity's id, and nearness in time."""
+    """Without those that the split allows for: an entity's id, and nearness in time."""
     entities, timeline, new_entities, later = dependence
-    entity, time = (
-        new_entities and entities and entities.column,
-        later and timeline and timeline.column,
-    )
+    entity = entities.column if entities and (new_entities or later) else None
+    time = timeline.column if timeline and later else None
     return [s for s in found if s.column != entity and (s.column, s.through) != (time, "its value")]
 
 
