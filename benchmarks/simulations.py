@@ -96,8 +96,9 @@ def covered(world: World, random: Random) -> dict[str, bool]:
 
     scored = split.test.scored(predict(dataset.table.iloc[split.test.positions]))
     if split.design.few_groups:
-        rows = encoded.rows[np.concatenate([member.validation for member in members])]
-        scored = rows.scored(task.predictions(fit.outputs)).joined(scored)
+        scored = (
+            encoded.validation_rows(members).scored(task.predictions(fit.outputs)).joined(scored)
+        )
     y = (new["y"] == "yes").to_numpy(int) if task.labels else new["y"].to_numpy()
     truth = task.metrics(y, predict(new))
     return {m: low <= truth[m] <= high for m, (low, high) in intervals(task, scored).items()}

@@ -1,5 +1,6 @@
 """The test set and the folds. They stand to the training rows as the rows that come next will."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -11,7 +12,7 @@ from foldwise.bootstrap import LEAST_GROUPS
 from foldwise.data.conform import as_categories
 from foldwise.data.schema import Dataset
 from foldwise.dependence import Dependence, dependence_of, natural_repeats, near_copies, row_keys
-from foldwise.display import cell
+from foldwise.display import cell, shown
 from foldwise.errors import UserError, counted, quoted
 from foldwise.params import SplitParams
 from foldwise.rows import Rows
@@ -154,31 +155,36 @@ def _split(dataset: Dataset, found: Dependence, params: SplitParams, with_test: 
     test &= counts
     training = _learnable(dataset, counts & ~test)
     if with_test:
-        _require_enough(rows[training], rows[test], task.labels, params.folds)
+        notes += _checked(rows[training], rows[test], task.labels, params.folds)
     folds[test], folds[training] = TEST, _folds(rows[training], dataset, params.folds, rng)
 
-    count = folds.max() + (times is None)
-    where = f"in {counted(count, 'fold')}" + " that look ahead" * (times is not None)
-    where = where if folds.max() else "with no validation"
-    notes.insert(0, f"{training.sum():,} training rows {where}; {test.sum():,} test rows, {how}.")
-    if weightless := int(np.sum(~counts)):
-        notes.append(f"Left out: {counted(weightless, 'row')} of weight 0.")
-    if (wild := counts & ~test & ~training).any():
-        lines = ", ".join(map(str, dataset.lines[wild][:8]))
-        notes.append(f"Left out of training: {counted(wild.sum(), 'wild target')} (line {lines}).")
+    notes = [*_accounts(rows, dataset, how), *notes]
     if times is not None:
         rows = replace(rows, groups=_blocks(rows, notes))
-    entity = found.entities.column if found.entities and not found.entities.part else None
+    entities, timeline = found.entities, found.timeline
     design = Design(
         question=found.question(bool(dataset.source.test_rows)),
         notes=notes,
-        entity=entity,
-        group=found.entities.column if found.entities and found.new_entities else None,
-        time=found.timeline.column if found.timeline and found.later else None,
-        few_groups=found.asks == (True, False)
-        and len(np.unique(groups[: dataset.own])) < FEW_GROUPS,
+        entity=entities.column if entities and not entities.part else None,
+        group=entities.column if entities and found.new_entities else None,
+        time=timeline.column if timeline and found.later else None,
+        few_groups=found.asks == (True, False) and len(pd.unique(groups)) < FEW_GROUPS,
     )
     return Split(rows, design)
+
+
+def _accounts(rows: Rows, dataset: Dataset, how: str) -> Iterator[str]:
+    """Where the rows went. `how` is how the test rows were chosen."""
+    folds, counts = rows.folds, rows.weights_or_ones > 0
+    where = f"in {folds.max() + 1} folds" if folds.max() else "with no validation"
+    if rows.times is not None and folds.max():
+        where = f"with {counted(folds.max(), 'fold')} looking ahead"
+    training, test = np.sum(folds >= 0), np.sum(folds == TEST)
+    yield f"{training:,} training rows {where}; {test:,} test rows, {how}."
+    if not counts.all():
+        yield f"Left out: {counted(len(rows) - counts.sum(), 'row')} of weight 0."
+    if len(wild := dataset.lines[counts & (folds == LEFT_OUT)].tolist()):
+        yield f"Left out of training: {counted(len(wild), 'wild target')} (line {shown(wild)})."
 
 
 def _learnable(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -188,7 +194,8 @@ def _learnable(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     return kept
 
 
-def _require_enough(training: Rows, test: Rows, labels: tuple[str, ...], folds: int) -> None:
+def _checked(training: Rows, test: Rows, labels: tuple[str, ...], folds: int) -> list[str]:
+    """Refuses a split that cannot be learned from. Gives a note on what it lacks."""
     independent, seen = len(np.unique(training.groups)), set(np.unique(training.y).tolist())
     if independent < max(folds, 2) or not len(test):
         raise UserError(
@@ -196,11 +203,14 @@ def _require_enough(training: Rows, test: Rows, labels: tuple[str, ...], folds: 
             f"and {len(test)} test rows. Add data, or change split.folds, split.test_share, "
             "split.group or split.time."
         )
-    if absent := [label for c, label in enumerate(labels) if c not in seen]:
+    absent = [label for c, label in enumerate(labels) if c not in seen]
+    if absent and len(seen) < 2:
         raise UserError(
             f"The split leaves no training row of class {quoted(absent)}. Add rows of it, "
             "or change split.seed, split.group or split.time."
         )
+    note = f"No training row is of class {quoted(absent)}, so its test rows will be missed."
+    return [note] if absent else []
 
 
 def _folds(rows: Rows, dataset: Dataset, count: int, rng: Any) -> np.ndarray:
@@ -286,8 +296,8 @@ def _assign(groups: np.ndarray, strata: np.ndarray, shares: np.ndarray, rng: Any
     for group in several[np.argsort(-sizes[several], kind="stable")]:
         rows = by_group[ends[group] - sizes[group] : ends[group]]
         held = np.bincount(strata[rows], minlength=len(totals))
-        need = (lacking @ (held / totals) / shares).round(6)
-        parts[rows] = part = np.lexsort((lacking.sum(axis=1) / shares, need))[-1]
+        need = lacking @ (held / totals) / shares
+        parts[rows] = part = np.lexsort((lacking.sum(axis=1), need))[-1]
         lacking[part] -= held
 
     singles = rng.permutation(np.flatnonzero(sizes[groups] == 1))

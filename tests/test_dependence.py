@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import customers, prepared
+from samples import QUICK, customers, prepared
 
+import foldwise
 from benchmarks.new_rows import tables
 from benchmarks.simulations import WORLDS, covered
 from foldwise import pipeline
+from foldwise.display import figure
+from foldwise.evaluation import other_parts
 from foldwise.params import Params
 
 ROWS = 600
@@ -123,10 +126,16 @@ def test_the_folds_imitate_a_given_test_file():
     assert design_of(shuffled(days)[:480], test=shuffled(days)[480:]).time is None
 
 
-def test_what_the_rows_do_not_allow_is_said_and_not_refused():
+def test_a_class_that_comes_late_does_not_undo_the_time_split():
     y = np.where(np.arange(ROWS) % 2, "p", "q")
     y[-20:] = "r"
     design = design_of(noise(when=DAYS, y=y))
+    assert design.time == "when"
+    assert 'No training row is of class "r"' in " ".join(design.notes)
+
+
+def test_what_the_rows_do_not_allow_is_said_and_not_refused():
+    design = design_of(noise(when=DAYS, y=np.where(np.arange(ROWS) < ROWS - 20, "p", "r")))
     assert design.time is None
     assert 'splitting by that leaves no training row of class "r"' in design.question
 
@@ -144,6 +153,20 @@ def test_a_smooth_series_is_no_leak_but_a_weekday_is():
 def test_intervals_hold_for_the_rows_to_come(world):
     random = np.random.default_rng(0)
     assert sum(covered(WORLDS[world], random)["rmse"] for _ in range(20)) >= 17
+
+
+def test_with_few_groups_the_report_leads_with_them_all_and_the_model_learns_from_all():
+    run = foldwise.fit(FOUND["a named id"][0][:240], "y", QUICK | {"evaluate.importance": False})
+    assert repr(run).count("Test and out of fold, 240 rows") == 1
+    assert f"<strong>{figure(run.metrics['all']['rmse'])}</strong>" in run.report
+    assert run.model.profile.rows == 240 > run.scored_model.profile.rows
+
+
+def test_test_rows_that_repeat_training_rows_are_also_scored_apart():
+    ready = prepared(customers(), test=pd.concat([customers(50, seed=1), customers()[:3]]))
+    test = ready.split.test.scored(np.full((53, 2), 0.5))
+    parts = other_parts(ready.dataset, ready.split, {"test": test})
+    assert parts["unseen"].positions.tolist() == list(range(400, 450))
 
 
 def test_public_tables_are_split_by_what_they_are(datasets):

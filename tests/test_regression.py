@@ -1,5 +1,6 @@
 """Numbers as targets: bounds, losses, wild values, trends and intervals. And the refit."""
 
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,11 +9,14 @@ from scipy.optimize import approx_fprime
 from sklearn.metrics import mean_tweedie_deviance
 
 import foldwise
+from foldwise.drift import DriftCheck
+from foldwise.ensemble.defaults import fitted_task
+from foldwise.ensemble.learners import fit_baselines
 from foldwise.errors import UserError
 from foldwise.params import Params
 from foldwise.rows import Rows
 from foldwise.tasks import Regression
-from foldwise.tracking.models import write_onnx
+from foldwise.tracking.models import export_model, write_onnx
 
 PARAMS = QUICK | {"train.epochs": 25, "evaluate.importance": False}
 RANDOM = np.random.default_rng(0)
@@ -111,6 +115,14 @@ def test_intervals_hold_for_low_and_high_predictions_and_are_stored(skewed, tmp_
     assert f"{skewed.evaluation.coverage.overall:.1%}" in skewed.report
 
 
+def test_a_served_model_takes_the_interval_as_a_parameter(skewed, tmp_path):
+    export_model(skewed.save(tmp_path / "run") / "model", tmp_path / "exported")
+    served, rows = mlflow.pyfunc.load_model(tmp_path / "exported"), table(long_tail, 3)
+    assert list(served.predict(rows)) == ["prediction"]
+    expected = skewed.model.predict(rows, interval=0.8)
+    pd.testing.assert_frame_equal(served.predict(rows, params={"interval": 0.8}), expected)
+
+
 @pytest.mark.parametrize(("level", "message"), [(90, "a share such as 0.9"), (0.99999, "too few")])
 def test_an_interval_that_cannot_be_given_says_why(skewed, level, message):
     with pytest.raises(UserError, match=message):
@@ -136,6 +148,12 @@ def test_an_interval_is_wider_where_the_noise_is(line):
     assert noisy > 2 * calm
 
 
+def test_a_row_far_outside_the_range_gets_a_note(line):
+    check = DriftCheck(line.model.profile)
+    check.update(pd.DataFrame({"a": [6.0], "b": [3.0], "c": [0.0]}))
+    assert [finding[:33] for finding in check.findings()] == ['"a": outside the training range o']
+
+
 def test_only_a_plain_trend_carries_on_and_not_for_ever(line, tmp_path):
     rows = pd.DataFrame({"a": [6, 10, 1e6, 0], "b": [0, 0, 0, 30], "c": 0})
     near, far, absurd, curved = line.model.predict(rows)
@@ -146,6 +164,14 @@ def test_only_a_plain_trend_carries_on_and_not_for_ever(line, tmp_path):
     np.testing.assert_allclose(
         line.model.ensemble(line.model.inputs(rows))[:2, 0], [near, far], 1e-3
     )
+
+
+def test_the_linear_baseline_is_as_good_as_least_squares():
+    ready = prepared(table(lambda x, noise: 1.7e9 + 10 * x["a"] + noise))
+    test, encoded = ready.split.test, ready.encoded
+    x = encoded.encoder.transform(ready.dataset.table.iloc[test.positions], None).matrix()
+    task = fitted_task(encoded, ready.params)
+    assert task.loss(test.y, fit_baselines(encoded, task, x)[0]["linear model"]) < 1.08
 
 
 @pytest.fixture(scope="module")

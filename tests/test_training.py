@@ -93,6 +93,17 @@ def test_no_patience_runs_every_epoch_and_changes_nothing_else(ready, usual):
     np.testing.assert_array_equal(patient.cv.predictions, usual.cv.predictions)
 
 
+def test_the_mean_of_the_members_is_bolder_than_one_by_the_noise_that_it_removes(
+    ready, monkeypatch
+):
+    def weight():
+        return trained_on(ready, {"train.epochs": 30}).record.curves[0].weight
+
+    bolder = weight()
+    monkeypatch.setattr("foldwise.ensemble.blend.MOST_SHARPENING", 1)
+    assert 1.001 < bolder / weight() < 1.2
+
+
 def test_patience_above_the_epochs_still_keeps_the_best_weights(ready):
     overfitting = {"model.hidden": [256], "train.epochs": 60, "train.weight_decay": 0.0}
     trained = trained_on(

@@ -1,6 +1,7 @@
 """Fit the learners on the same folds, and blend them out of fold. That also calibrates them."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,43 +41,39 @@ def fit_ensemble(
 ) -> tuple[Ensemble, Scored | None, list[Curve]]:
     """Also its out-of-fold predictions, if any rows were kept for validation, and its curves."""
     members = encoded.chosen_members(params.model.ensemble)
-    rows = encoded.rows[np.concatenate([member.validation for member in members])]
     task, calibrate = fitted_task(encoded, params), params.decision.calibrate
     shift = (task.prior(encoded.trained_on) - task.prior(encoded.originals)) * calibrate
-    tasks = task.candidates(params, encoded.originals)[: None if len(rows) else 1]
+    tasks = task.candidates(params, encoded.originals) if encoded.validated else [task]
     stem = checkpoints and checkpoints / encoded.digest(plans, tasks, shift)
     task, fits = _train_networks(encoded, members, plans, tasks, shift, observe, stem)
     others = learners_named(params.model.learners)
     fits += [learner.fit_members(encoded, members, task) for learner in others]
 
-    blend = Blend(weights=[1 / len(fits)] * len(fits), bias=[0] * task.width)
-    config = EnsembleConfig(task=task, blend=blend, learners=[*(p.model for p in plans), *others])
+    equal = Blend(weights=[1 / len(fits)] * len(fits), bias=[0] * task.width)
+    config = EnsembleConfig(task=task, blend=equal, learners=[*(p.model for p in plans), *others])
     named = dict(zip((learner.name for learner in config.learners), fits, strict=True))
-    whole = Ensemble(config, {name: fit.weights for name, fit in named.items()})
-    delivered = [number for number, member in enumerate(members) if not len(member.validation)]
-    ensemble = whole.of_members(delivered) if delivered else whole
+    ensemble = Ensemble(config, {name: fit.weights for name, fit in named.items()})
+    outputs = np.stack([fit.outputs for fit in fits], dtype=np.float64)
+    rows, priors = encoded.validation_rows(members), task.prior(encoded.originals)
+    if rows.times is not None and len(rows):  # a member knows no more than its own rows showed
+        outputs += _carried_on(encoded, members, ensemble)
+        priors = _own_priors(encoded, members, task) - shift
+        whole = [number for number, member in enumerate(members) if not len(member.validation)]
+        ensemble, members = ensemble.of_members(whole), [members[number] for number in whole]
     ensemble = ensemble.changed(extrapolation=Extrapolation.fit(encoded, 0, ensemble.outputs))
 
-    outputs = np.stack([fit.outputs for fit in fits], dtype=np.float64)
-    prior = priors = task.prior(encoded.originals)
-    if len(rows) and rows.times is not None:  # a member knows no more than its own rows showed
-        outputs += _carried_on(encoded, members, whole)
-        priors = _own_priors(encoded, members, task) - shift
     mixed = outputs.mean(axis=0)
     if calibrate:
         weights, offset = fit_blend(outputs, rows, task, priors, shift)
         mixed = np.tensordot(weights, outputs - priors - shift, 1) + priors + offset
-        ensemble = ensemble.changed(blend=_blend(weights, prior, shift, offset))
-        sharpening = _sharpening(
-            encoded, [members[n] for n in delivered] or members, ensemble, mixed
-        )
-        blend = _blend(weights * sharpening, prior, shift, offset)
+        blended = partial(_blended, ensemble, task.prior(encoded.originals), shift, offset)
+        ensemble = blended(weights * _sharpening(encoded, members, blended(weights), mixed))
     cv = rows.scored(task.predictions(mixed)) if len(rows) else None
     curves = [
         Curve(network=name, weight=weight, kept_epoch=fit.kept_epoch, values=fit.curves)
-        for (name, fit), weight in zip(named.items(), blend.weights, strict=True)
+        for (name, fit), weight in zip(named.items(), ensemble.config.blend.weights, strict=True)
     ]
-    return ensemble.changed(blend=blend, task=task.with_threshold(params.decision, cv)), cv, curves
+    return ensemble.changed(task=task.with_threshold(params.decision, cv)), cv, curves
 
 
 def _train_networks(
@@ -100,7 +97,7 @@ def _train_networks(
         share_cores(len(plans), max(plan.work for plan in plans))
         task, fits = tasks[0], list[Fit]()
         if len(tasks) > 1:
-            rows = encoded.rows[np.concatenate([member.validation for member in members])]
+            rows = encoded.validation_rows(members)
             tried = list(zip(tasks, train(plans[:1], tasks), strict=True))
             each = [(t, t.predictions(fit.outputs.astype(float))) for t, fit in tried]
             misfits = [t.misfit(rows.scored(predictions)) for t, predictions in each]
@@ -117,10 +114,8 @@ def _carried_on(encoded: Encoded, members: list[Member], ensemble: Ensemble) -> 
     for number, (_, rows) in enumerate(members):
         if len(rows):
             own = Extrapolation.fit(encoded, number, ensemble.of_members([number]).outputs)
-            added.append(
-                np.zeros((len(rows), 1))
-                + (own.beyond(encoded.inputs_of(number, rows)) if own else 0)
-            )
+            further = own.beyond(encoded.inputs_of(number, rows)) if own else 0
+            added.append(np.broadcast_to(further, (len(rows), 1)))
     return np.concatenate(added)
 
 
@@ -156,9 +151,11 @@ def fit_blend(outputs: Tensor, rows: Rows, task: Task, prior: Tensor, shift: Ten
     return best[:-1], best[-1] * shift
 
 
-def _blend(weights: np.ndarray, prior: Tensor, shift: Tensor, offset: Tensor) -> Blend:
+def _blended(
+    ensemble: Ensemble, prior: Tensor, shift: Tensor, offset: Tensor, weights: Tensor
+) -> Ensemble:
     bias = prior + offset - weights.sum() * (prior + shift)
-    return Blend(weights=weights.tolist(), bias=bias.tolist())
+    return ensemble.changed(blend=Blend(weights=weights.tolist(), bias=bias.tolist()))
 
 
 def _sharpening(encoded: Encoded, members: list[Member], ensemble: Ensemble, cv: Tensor) -> float:

@@ -207,6 +207,10 @@ class Encoded:
         first = next((n for n, member in enumerate(self.members) if len(member.validation)), 0)
         return self.members if ensemble else self.members[: first + 1]
 
+    def validation_rows(self, members: list[Member]) -> Rows:
+        """Those of each member in turn."""
+        return self.rows[np.concatenate([member.validation for member in members])]
+
     @cached_property
     def limits(self) -> np.ndarray | None:
         """[members, 2, n] under a time split, the least and greatest numbers that a member sees.

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from foldwise.data.ingest import read_dataset
 from foldwise.errors import UserError
+from foldwise.params import DataParams
 
 RANDOM = np.random.default_rng(0)
 NAN = float("nan")
@@ -172,3 +174,10 @@ def test_the_summary_of_a_wide_table_is_short(read):
     lines = read(frame.to_csv(index=False)).summary()
     assert len(lines) == 3
     assert lines[2].endswith('"x5" and 294 more')
+
+
+def test_an_index_that_was_saved_twice_is_an_identifier():
+    kept = np.random.default_rng(0).choice(5000, 100, replace=False)
+    table = pd.DataFrame({"Unnamed: 0.1": kept, "x": kept % 7 / 2, "y": kept % 2})
+    schema = read_dataset(DataParams(target="y"), table).schema
+    assert [column.name for column in schema.inputs] == ["x"]

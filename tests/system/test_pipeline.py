@@ -105,14 +105,24 @@ def test_other_data_can_be_a_regression_with_its_own_test_file(trained, outside)
     customers(300, seed=1).to_csv(outside / "customers.csv", index=False)
     (outside / "held").mkdir()
     customers(50, seed=2).to_csv(outside / "held/customers.csv", index=False)
-    trained.edit({"data.drop": ["shop"]})
+    trained.edit({"data.drop": ["shop"], "train.refit": True})
     output = trained.run(
         "foldwise use --data ../customers.csv --test ../held/customers.csv --target 'cost (€)'"
     )
     assert "data.drop: [shop] -> []" in output
+    output = trained.run("foldwise use --group shop --time null --drop since a.b")
+    assert output.splitlines()[:3] == [
+        "split.group: auto -> shop",
+        "split.time: auto -> null",
+        "data.drop: [] -> [since, a.b]",
+    ]
     assert "50 test rows, as given" in trained.run("dvc repro")
     assert set(trained.metrics["test"]) == {"rmse", "mae", "r2"}
     assert (trained / "reports/plots/images/residuals_test.png").exists()
+    artifacts = trained.client().list_artifacts(trained.runs()[-1].info.run_id)
+    assert "scored_model" in [artifact.path for artifact in artifacts]
+    output = trained.run("foldwise predict ../held/customers.csv --interval 0.9")
+    assert output.startswith("prediction,prediction_low,prediction_high\n")
     assert json.loads((trained / "data/train/training.json").read_text())["written"][
         "model.hidden"
     ] == [16]

@@ -39,6 +39,7 @@ def test_an_interrupted_search_resumes_and_its_best_trial_is_reproduced(twice):
     assert "# about 0.003 suits adam" in (twice / "params.yaml").read_text()
     assert twice.repro() == ["train", "evaluate"]
     assert twice.metrics["cv"]["log_loss"] == min(losses)
+    assert "the best of 7 trials on the same rows" in (twice / "reports/report.html").read_text()
 
 
 def test_a_search_outlives_a_dask_worker_killed_mid_trial(trained, outside):

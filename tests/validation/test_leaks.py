@@ -122,3 +122,13 @@ def test_natural_repeats_are_not_shared_rows(columns):
     validation = validated(dataset_of(train, test=test))
     assert validation.passed
     assert "it shares 0 rows" in validation.results[1].found
+
+
+@pytest.mark.parametrize(("share", "stops"), [(1, True), (0.6, False)])
+def test_a_word_that_restates_the_target_is_named(share, stops):
+    table = customers()
+    told = (table["left"] == "yes") & (share > NOISE)
+    table["note"] = [f"call {n} they {'quit' if q else n % 7} today" for n, q in enumerate(told)]
+    validation = validated(dataset_of(table, kinds={"note": "text"}))
+    assert failures(validation) == ["note"] * stops
+    assert ("quit" in validation.message()) == stops
