@@ -23,7 +23,7 @@ ONE_FOLD = (
     "verdict, set model.ensemble to true, and split.folds to 5."
 )
 PARTS = 5  # of a block of time
-CHANCE_GAIN = 8  # a lucky fit to noise gains up to about this many rows' worth of loss
+LEAST_VARIANCE = 0.7
 
 
 @dataclass(frozen=True)
@@ -133,27 +133,30 @@ def _persistence(rows: Rows, losses: np.ndarray) -> float:
     if rows.times is None or len(np.unique(rows.times)) < 2 * BLOCKS:
         return 1.0
     parts = periods(rows.times, np.arange(1, BLOCKS * PARTS) / (BLOCKS * PARTS))
-    sums = np.bincount(
-        np.unique(parts, return_inverse=True)[1],
-        rows.weights_or_ones * (losses - rows.mean(losses)),
-    )
+    deviations = rows.weights_or_ones * (losses - rows.mean(losses))
+    sums = np.bincount(np.unique(parts, return_inverse=True)[1], deviations)
     correlation = sums[1:] @ sums[:-1] / (sums @ sums + 1e-300)
     correlation = np.clip(correlation + (1 + 4 * correlation) / len(sums), 0, 0.85)  # unbiased
     each = correlation ** np.abs(np.subtract.outer(*[np.arange(len(sums))] * 2))
     length = round(len(sums) / BLOCKS)
     of_mean, of_block = each.mean(), each[:length, :length].mean()
-    return float(np.sqrt(max(1, of_mean * (BLOCKS - 1) / (of_block - of_mean))))
+    # So few blocks can agree by chance, so their variance is not taken far below the parts'.
+    blocks = np.bincount(np.unique(rows.groups, return_inverse=True)[1], deviations)
+    floor = LEAST_VARIANCE * len(sums) * of_mean * (sums @ sums) / (blocks @ blocks + 1e-300)
+    return float(np.sqrt(np.clip(max(floor, of_mean * (BLOCKS - 1) / (of_block - of_mean)), 1, 9)))
 
 
 def _reuse(task: Task, scored: Scored) -> float:
     """Out of fold, each row's luck counts twice: as it is scored, and as the others learn from it.
 
     That doubles the part of the variance that comes from fitting noise, which is all of it for a
-    model with no skill, and little for one that gains much over a constant.
+    model with no skill, and little for one that clearly beats a constant.
     """
     if scored.times is not None or len(np.unique(scored.folds[scored.folds >= 0])) < 2:
         return 1.0
     constant = np.broadcast_to(task.predictions(task.prior(scored)[None]), scored.predictions.shape)
-    own, blind = (scored.mean(task.row_losses(scored.y, p)) for p in (scored.predictions, constant))
-    gain = len(np.unique(scored.groups)) * (1 - own / (blind or 1))
-    return float(np.sqrt(1 + (CHANCE_GAIN / max(gain, CHANCE_GAIN)) ** 2))
+    own, blind = (task.row_losses(scored.y, each) for each in (scored.predictions, constant))
+    gain = scored.mean(blind - own)
+    margin = _margin(scored.weights_or_ones * (blind - own - gain), scored.groups, 0.025)
+    doubt = margin / scored.weights_or_ones.sum() / gain if gain > 0 else 1
+    return float(np.sqrt(1 + min(doubt, 1) ** 4))
