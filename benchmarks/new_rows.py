@@ -18,7 +18,8 @@ from benchmarks.harness import datasets, geometric_mean, heading, machine, row, 
 from benchmarks.tables import WILD
 from foldwise import pipeline
 from foldwise.data.infer import conform_target
-from foldwise.dependence import dependence_of, near_copies, row_keys
+from foldwise.dependence.copies import near_copies, row_keys
+from foldwise.dependence.question import dependence_of
 from foldwise.params import Params
 
 # The best loss on `new` of CatBoost and of the mean, each having learned from all of `past`.

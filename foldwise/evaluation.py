@@ -9,7 +9,7 @@ import pandas as pd
 from foldwise.bootstrap import Interval
 from foldwise.comparison import Comparison, Verdict, intervals, paired
 from foldwise.data.schema import Dataset, Schema
-from foldwise.dependence import row_keys
+from foldwise.dependence.copies import row_keys
 from foldwise.display import MISSING, cell, commonest, figure, span
 from foldwise.errors import require_column
 from foldwise.features.encoder import CHUNK_CELLS
@@ -152,7 +152,7 @@ class Coverage(NamedTuple):
 def other_parts(dataset: Dataset, split: Split, scored: dict[str, Scored]) -> dict[str, Scored]:
     """Further rows to give scores for, where those of the test rows alone could mislead."""
     test, training, design = scored["test"], split.training, split.design
-    kept = {"typical": ~dataset.schema.task.wild(dataset.y)[test.positions]}
+    kept = {"typical": ~np.isin(test.positions, dataset.wild(split.rows.positions))}
     if dataset.source.test_rows and not design.time:
         keys = split.rows.groups if design.group else row_keys(dataset)
         kept["unseen"] = ~np.isin(keys[test.positions], keys[training.positions])
@@ -202,9 +202,11 @@ class Evaluation:
             self.intervals |= {name: {} for name in ("cv", "all") if name in scored}
         self.lead = "all" if "all" in scored and best_of == 1 else "test"
         self.classes = task.by_class(test)
-        self.baselines = [_baseline(name, test, own, task) for name, own in baselines.items()]
+        self.judged = judged = scored.get("typical", test)  # a wild target would decide it all
+        kept = np.isin(test.positions, judged.positions)
+        self.baselines = [_baseline(n, judged, own[kept], task) for n, own in baselines.items()]
         wanted = params.importance and not schema.image
-        self.importance = _importance(dataset, test, task, predict) if wanted else None
+        self.importance = _importance(dataset, judged, task, predict) if wanted else None
         rows = dataset.table[list(dict.fromkeys(params.slices))].iloc[test.positions]
         self.slices = {name: _slices(values, test, task) for name, values in rows.items()}
         telling = list(self.importance.rises if self.importance else dataset.inputs)
@@ -238,9 +240,10 @@ class Evaluation:
         lines += [NOT_VALIDATED] * ("cv" not in self.scored)
         if self.coverage:
             lines.append(f"{LEVEL:.0%} intervals hold {self.coverage.overall:.1%} of the test rows")
-        losses = [f"network {figure(self.metrics['test'][loss])}"]
+        losses = [f"network {figure(_metrics(self.task, self.judged)[loss])}"]
         losses += [f"{each.name} {figure(each.metrics[loss])}" for each in self.baselines]
-        against = f"Test {METRIC_NAMES[loss]}, lower is better: {', '.join(losses)}"
+        typical = " without wild targets" * ("typical" in self.scored)
+        against = f"Test {METRIC_NAMES[loss]}{typical}, lower is better: {', '.join(losses)}"
         return [*lines, against, self.verdict]
 
 

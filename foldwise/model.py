@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -60,7 +61,7 @@ class Model:
             return columns
         if not isinstance(task, Regression):
             raise UserError("An interval is for a number. For classes, use the probabilities.")
-        if not isinstance(interval, float) or not 0 < interval < 1:
+        if not isinstance(interval, Real) or not 0 < float(interval) < 1:
             raise UserError(f"The interval is {interval}, but must be a share such as 0.9.")
         if not self.conformal:
             raise UserError(
@@ -69,7 +70,9 @@ class Model:
         ends, done = [], 0
         for chunk in chunks(typed):
             x = self.encoder.transform(chunk, self.target_encoder).matrix()
-            ends.append(self.conformal.ends(x, predictions[done : done + len(x)], interval, task))
+            ends.append(
+                self.conformal.ends(x, predictions[done : done + len(x)], float(interval), task)
+            )
             done += len(x)
         low, high = np.hstack(ends)
         return columns | {"prediction_low": low, "prediction_high": high}

@@ -11,7 +11,8 @@ from typing import Any
 from foldwise.augment import Augmented, augment_rows
 from foldwise.data.ingest import read_dataset
 from foldwise.data.schema import Dataset
-from foldwise.dependence import dependence_of, row_keys
+from foldwise.dependence.copies import row_keys
+from foldwise.dependence.question import dependence_of
 from foldwise.ensemble.blend import fit_ensemble
 from foldwise.ensemble.conformal import Conformal
 from foldwise.ensemble.defaults import plan_networks

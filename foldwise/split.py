@@ -11,7 +11,8 @@ import pandas as pd
 from foldwise.bootstrap import LEAST_GROUPS
 from foldwise.data.conform import as_categories
 from foldwise.data.schema import Dataset
-from foldwise.dependence import Dependence, dependence_of, natural_repeats, near_copies, row_keys
+from foldwise.dependence.copies import natural_repeats, near_copies, row_keys
+from foldwise.dependence.question import Dependence, dependence_of
 from foldwise.display import cell, shown
 from foldwise.errors import UserError, counted, quoted
 from foldwise.params import SplitParams
@@ -132,7 +133,7 @@ def refolded(dataset: Dataset, split: Split, params: SplitParams) -> Split:
 
 
 def _split(dataset: Dataset, found: Dependence, params: SplitParams, with_test: bool) -> Split:
-    """Without a test set, a table with fewer independent rows than folds gets fewer folds."""
+    """A table with fewer independent rows than folds gets fewer folds."""
     rng, task, y = np.random.default_rng(params.seed), dataset.schema.task, dataset.y
     groups, notes = _tied_rows(dataset, found)
     times = found.timeline.times if found.timeline and found.later else None
@@ -152,10 +153,12 @@ def _split(dataset: Dataset, found: Dependence, params: SplitParams, with_test: 
     else:
         shares = np.array([1 - params.test_share, params.test_share])
         test, how = _assign(groups, task.strata(y), shares, rng) == 1, "stratified"
+        if not test.any():  # each stratum has too few groups to spare one
+            test, how = _assign(groups, np.zeros(len(y), int), shares, rng) == 1, "at random"
     test &= counts
     training = _learnable(dataset, counts & ~test)
     if with_test:
-        notes += _checked(rows[training], rows[test], task.labels, params.folds)
+        notes += _checked(rows[training], rows[test], task.labels)
     folds[test], folds[training] = TEST, _folds(rows[training], dataset, params.folds, rng)
 
     notes = [*_accounts(rows, dataset, how), *notes]
@@ -179,8 +182,8 @@ def _accounts(rows: Rows, dataset: Dataset, how: str) -> Iterator[str]:
     where = f"in {folds.max() + 1} folds" if folds.max() else "with no validation"
     if rows.times is not None and folds.max():
         where = f"with {counted(folds.max(), 'fold')} looking ahead"
-    training, test = np.sum(folds >= 0), np.sum(folds == TEST)
-    yield f"{training:,} training rows {where}; {test:,} test rows, {how}."
+    training, test = np.sum(folds >= 0), int(np.sum(folds == TEST))
+    yield f"{training:,} training rows {where}; {counted(test, 'test row')}, {how}."
     if not counts.all():
         yield f"Left out: {counted(len(rows) - counts.sum(), 'row')} of weight 0."
     if len(wild := dataset.lines[counts & (folds == LEFT_OUT)].tolist()):
@@ -190,18 +193,18 @@ def _accounts(rows: Rows, dataset: Dataset, how: str) -> Iterator[str]:
 def _learnable(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """Those of `rows` [rows] whose target is not wild among them."""
     kept = rows.copy()
-    kept[rows] = ~dataset.schema.task.wild(dataset.y[rows])
+    kept[dataset.wild(np.flatnonzero(rows))] = False
     return kept
 
 
-def _checked(training: Rows, test: Rows, labels: tuple[str, ...], folds: int) -> list[str]:
+def _checked(training: Rows, test: Rows, labels: tuple[str, ...]) -> list[str]:
     """Refuses a split that cannot be learned from. Gives a note on what it lacks."""
     independent, seen = len(np.unique(training.groups)), set(np.unique(training.y).tolist())
-    if independent < max(folds, 2) or not len(test):
+    if independent < 2 or not len(test):
         raise UserError(
-            f"The split leaves {independent} independent rows or groups for {folds} folds, "
-            f"and {len(test)} test rows. Add data, or change split.folds, split.test_share, "
-            "split.group or split.time."
+            f"The split leaves {independent} independent rows or groups to train on, and "
+            f"{len(test)} test rows. Add data, or change split.test_share. If split.group and "
+            "split.time both name a column, the groups must end at different times."
         )
     absent = [label for c, label in enumerate(labels) if c not in seen]
     if absent and len(seen) < 2:
@@ -256,7 +259,7 @@ def _tied_rows(dataset: Dataset, found: Dependence) -> tuple[np.ndarray, list[st
         return alone if entities is None else entities, []
     keys = row_keys(dataset)
     natural, notes, kind = natural_repeats(keys), [], "copies"
-    if entities is None and (near := near_copies(dataset, keys)) is not None:
+    if not found.entities and (near := near_copies(dataset, keys)) is not None:
         keys, kind = near, "copies or near-copies"
     groups = pd.factorize(np.where(natural, -1 - alone, keys))[0]
     copies = own - len(np.unique(groups[:own]))
@@ -265,7 +268,10 @@ def _tied_rows(dataset: Dataset, found: Dependence) -> tuple[np.ndarray, list[st
         groups = alone
         notes += ["The test rows repeat training rows, so the folds do too."] * bool(copies)
     elif copies:
-        notes.append(f"{copies:,} rows are {kind} of another row, and stay with it.")
+        many = f"{copies:,} rows are {kind} of another row, and stay with it."
+        notes.append(many if copies > 1 else "1 row is a copy of another, and stays with it.")
+    if entities is not None and entities.max() + 1 == len(entities):
+        notes.append("No two rows share a value of split.group. Is it the right column?")
     if natural.any():
         notes.append(f"{natural.sum():,} rows are natural repeats of common values: split by row.")
     return groups if entities is None else _join(groups, entities), notes

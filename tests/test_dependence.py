@@ -15,6 +15,7 @@ from foldwise.params import Params
 
 ROWS = 600
 PERSON = np.arange(ROWS) // 6
+CHANCE = np.random.default_rng(3).integers(100, size=ROWS)
 DAYS = pd.date_range("2021-01-01", periods=ROWS)
 
 
@@ -59,6 +60,32 @@ FOUND = {
     "dated rows": (noise(when=DAYS), None, "when"),
     "an unnamed date, shuffled": (shuffled(walk(v1=DAYS)), None, "v1"),
     "a store by the week": (panel(), None, "ending"),
+    "a guest among the customers": (
+        visits(customer_id=np.where(PERSON < 20, 0, PERSON)),
+        "customer_id",
+        None,
+    ),
+    "few subjects": (visits(subject=PERSON // 20), "subject", None),
+    "a log of random customers": (noise(customer_id=CHANCE, date=DAYS), None, "date"),
+    "countries by year": (
+        noise(land=[f"c{n // 20}" for n in range(ROWS)], year=2000 + np.arange(ROWS) % 20),
+        None,
+        "year",
+    ),
+    "a year and a month": (noise(Jahr=DAYS.year, Monat=DAYS.strftime("%b")), None, "Jahr"),
+    "quarters": (noise(v1=DAYS.to_period("Q").astype(str)), None, "v1"),
+    "a drift, shuffled": (
+        shuffled(
+            noise(v1=DAYS + pd.to_timedelta(CHANCE, "h") * 9, y=noise()["y"] + np.arange(ROWS) / 99)
+        ),
+        None,
+        "v1",
+    ),
+    "a number about a person": (
+        noise(months_as_member=CHANCE, y=noise()["y"] + CHANCE / 20),
+        None,
+        None,
+    ),
     "a category": (customers(), None, None),
     "a telling category": (
         noise(city=PERSON % 40, y=noise()["y"] + PERSON % 40).pipe(shuffled),
@@ -94,6 +121,13 @@ def test_the_other_question_can_be_asked():
     design = design_of(panel(), {"split.group": "outlet"})
     assert (design.group, design.time) == ("outlet", None)
     assert design_of(panel(), {"split.time": None}).time is None
+
+
+@pytest.mark.parametrize("form", ["{}_{}", "img_{}_{}.png", "S{}T{}"])
+def test_a_named_column_whose_values_differ_is_grouped_by_its_part(form):
+    table = visits(file=[form.format(person, row) for row, person in enumerate(PERSON)])
+    folds = prepared(pd.concat([table, table[:1]]), {"split.group": "file"}).split.rows.folds
+    assert pd.Series(folds[:ROWS]).groupby(PERSON).nunique().max() == 1
 
 
 def test_a_store_that_comes_again_is_a_category():

@@ -86,6 +86,13 @@ def test_slips_are_wild_and_a_long_tail_is_not():
     assert sum(Regression().wild(y).any() for y in tails) <= 2
 
 
+def test_rare_large_targets_that_an_input_explains_are_kept():
+    rows = table(lambda x, noise: (100 + noise) * np.where(x.index % 150, 1, 10))
+    assert len(prepared(rows).split.training) < 1200
+    rows.insert(0, "type", np.where(rows.index % 150, "flat", "penthouse"))
+    assert (prepared(rows).split.rows.folds >= -1).all()
+
+
 def long_tail(x, noise):
     return np.exp(1.5 * x["a"] + 0.3 * noise)
 
@@ -139,6 +146,7 @@ def line():
 def test_wild_targets_are_named_and_do_not_ruin_the_model(line):
     assert "line 150: 49999" in repr(line)
     assert line.metrics["test"]["r2"] < 0.1 < 0.9 < line.metrics["typical"]["r2"]
+    assert line.evaluation.baselines[0].comparison.verdict == "better"
     assert "without wild targets" in line.report
 
 
@@ -208,10 +216,12 @@ def test_without_a_time_split_the_scored_model_is_delivered(line):
     assert line.trained.record.resolved["train.refit"] is False
 
 
-def test_a_trend_in_time_carries_on_in_the_folds_as_it_will_later():
+def test_a_trend_in_time_carries_on_in_the_folds_as_it_will_later(tmp_path):
     rows = table(lambda x, noise: x["a"] + noise / 2 + x.index / 30, rows=900)
     rows.insert(0, "day", pd.date_range("2022-01-01", periods=900))
     changes = {"model.networks": ["additive"], "train.epochs": 100, "train.refit": False}
-    metrics = foldwise.fit(rows, "y", PARAMS | changes).metrics
-    assert metrics["cv"]["rmse"] < 1.5  # the last level alone would give 2, and 4 on the test rows
-    assert metrics["test"]["rmse"] < 1.5
+    run = foldwise.fit(rows, "y", PARAMS | changes)
+    write_onnx(run.model, tmp_path / "network.onnx")
+    metrics = run.metrics
+    assert metrics["cv"]["rmse"] < 0.7  # the last level alone would give 2, and 4 on the test rows
+    assert metrics["test"]["rmse"] < 0.7

@@ -126,6 +126,19 @@ class Dataset:
         """How many of the first rows are not those of a given test set."""
         return len(self.table) - self.source.test_rows
 
+    def wild(self, rows: np.ndarray) -> np.ndarray:
+        """Those of `rows` whose target is wild among them, unless one input sets them apart."""
+        wild = self.schema.task.wild(self.y[rows])
+        for _, values in self.inputs.iloc[rows].items() if wild.sum() > 3 else ():
+            own = values[wild]
+            if values.dtype.kind in "iufM":
+                alike = values.between(own.min(), own.max()) & own.notna().all()
+            else:
+                alike = values.isin(own) & (own.nunique() <= len(own) / 2)
+            if len(own) <= alike.sum() <= 3 * len(own):
+                return rows[:0]
+        return rows[wild]
+
     def summary(self) -> list[str]:
         """The few lines that tell a user how their table was read."""
         schema, source, own = self.schema, self.source, self.own

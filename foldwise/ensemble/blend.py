@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from foldwise.ensemble.defaults import fitted_task
-from foldwise.ensemble.extrapolation import Extrapolation
+from foldwise.ensemble.extrapolation import Extrapolation, TimeTrend
 from foldwise.ensemble.fitted import Blend, Ensemble, EnsembleConfig
 from foldwise.ensemble.learners import learners_named
 from foldwise.environment import library_settings
@@ -18,7 +19,7 @@ from foldwise.params import Params
 from foldwise.rows import Rows, Scored
 from foldwise.split import Member
 from foldwise.storage import Frozen
-from foldwise.tasks import Task
+from foldwise.tasks import Regression, Task
 
 MOST_WEIGHT = 3.0
 SHRINKAGE = 2.0  # towards equal weights, in rows' worth of loss; it matters only for small tables
@@ -44,17 +45,24 @@ def fit_ensemble(
     task, calibrate = fitted_task(encoded, params), params.decision.calibrate
     shift = (task.prior(encoded.trained_on) - task.prior(encoded.originals)) * calibrate
     tasks = task.candidates(params, encoded.originals) if encoded.validated else [task]
+    rows, trend = encoded.validation_rows(members), None
+    additive = isinstance(task, Regression) and not any(each.log_link for each in tasks)
+    if additive and (trend := TimeTrend.fit(encoded)):
+        encoded = trend.taken_out(encoded)
+        tasks = [cast(Regression, task).scaled_to(encoded.originals)]
     stem = checkpoints and checkpoints / encoded.digest(plans, tasks, shift)
     task, fits = _train_networks(encoded, members, plans, tasks, shift, observe, stem)
     others = learners_named(params.model.learners)
     fits += [learner.fit_members(encoded, members, task) for learner in others]
 
     equal = Blend(weights=[1 / len(fits)] * len(fits), bias=[0] * task.width)
-    config = EnsembleConfig(task=task, blend=equal, learners=[*(p.model for p in plans), *others])
+    learners = [*(plan.model for plan in plans), *others]
+    config = EnsembleConfig(task=task, blend=equal, learners=learners, trend=trend)
     named = dict(zip((learner.name for learner in config.learners), fits, strict=True))
     ensemble = Ensemble(config, {name: fit.weights for name, fit in named.items()})
     outputs = np.stack([fit.outputs for fit in fits], dtype=np.float64)
-    rows, priors = encoded.validation_rows(members), task.prior(encoded.originals)
+    learned, priors = encoded.validation_rows(members), task.prior(encoded.originals)
+    validated = np.concatenate([member.validation for member in members])
     if rows.times is not None and len(rows):  # a member knows no more than its own rows showed
         outputs += _carried_on(encoded, members, ensemble)
         priors = _own_priors(encoded, members, task) - shift
@@ -64,11 +72,12 @@ def fit_ensemble(
 
     mixed = outputs.mean(axis=0)
     if calibrate:
-        weights, offset = fit_blend(outputs, rows, task, priors, shift)
+        weights, offset = fit_blend(outputs, learned, task, priors, shift)
         mixed = np.tensordot(weights, outputs - priors - shift, 1) + priors + offset
         blended = partial(_blended, ensemble, task.prior(encoded.originals), shift, offset)
         ensemble = blended(weights * _sharpening(encoded, members, blended(weights), mixed))
-    cv = rows.scored(task.predictions(mixed)) if len(rows) else None
+    predictions = config.predictions(mixed, encoded.inputs_of(0, validated))
+    cv = rows.scored(predictions) if len(rows) else None
     curves = [
         Curve(network=name, weight=weight, kept_epoch=fit.kept_epoch, values=fit.curves)
         for (name, fit), weight in zip(named.items(), ensemble.config.blend.weights, strict=True)

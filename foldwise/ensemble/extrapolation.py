@@ -1,11 +1,12 @@
 """Beyond the training range, a network says little. A plain trend is carried on, for a while."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
-from foldwise.features.encoder import HARD_LIMIT, Encoded, Inputs, unsquashed
+from foldwise.features.encoder import FOLLOWS_TIME, HARD_LIMIT, Encoded, Inputs, unsquashed
 from foldwise.ops import NUMPY, Ops, Tensor
 from foldwise.storage import Frozen
 
@@ -13,8 +14,52 @@ STRAIGHT = 0.97  # the share of a number's effect that a line must explain
 REACH = 3  # widths of the training range; further out, the trend stops
 MOST_NUMBERS = 16  # that are looked at: those that follow the target most closely
 GRID = np.linspace(0.02, 0.98, 11)  # the quantiles at which a number's effect is measured
+CLEAR = 10  # standard errors of a slope
+MOST_FLAGS = 300
 PROBES = 24
 SAMPLE_ROWS = 5_000
+
+
+class TimeTrend(Frozen):
+    """A straight trend in time, taken out of the target so that no season learns a part of it."""
+
+    column: int  # the number that follows time
+    centre: float
+    reach: float
+    slope: float  # of the target
+
+    @classmethod
+    def fit(cls, encoded: Encoded) -> Self | None:
+        """By least squares with the other inputs. None unless it is clear, and straight."""
+        rows = encoded.originals
+        if rows.times is None or encoded.encoder.scaler.scaling != "robust":
+            return None
+        order = np.argsort(rows.times, kind="stable")[:: 1 + len(rows) // SAMPLE_ROWS]
+        inputs, y = encoded.inputs_of(0, order), rows.y[order] - rows.y[order].mean()
+        x = np.hstack([unsquashed(inputs.numbers), inputs.flags[:, :MOST_FLAGS]], dtype=float)
+        centres, x = x.mean(axis=0), x - x.mean(axis=0)
+        clock = np.linspace(-1, 1, len(y))
+        closeness = np.abs(clock @ x) / (np.linalg.norm(clock) * np.linalg.norm(x, axis=0) + 1e-9)
+        if not x.size or closeness.max() < FOLLOWS_TIME or x.shape[1] > len(y) / 5:
+            return None
+        column = int(closeness.argmax())
+        used = (closeness < 0.8) | (np.arange(x.shape[1]) == column)  # no other may take the trend
+        slopes = np.linalg.lstsq(x * used, y, rcond=1e-6)[0]
+        trend, rest = slopes[column] * x[:, column], y - (x * used) @ slopes
+        bends = np.var([part.mean() for part in np.array_split(rest, len(GRID))])
+        if not bends < (1 - STRAIGHT) * trend.var() or trend @ trend < CLEAR**2 * rest.var():
+            return None
+        reach = (REACH + 0.5) * np.ptp(x[:, column])
+        return cls(column=column, centre=centres[column], reach=reach, slope=slopes[column])
+
+    def values(self, inputs: Inputs, ops: Ops = NUMPY) -> Tensor:
+        """[rows, 1] in the target's units."""
+        x = unsquashed(inputs.numbers[:, self.column : self.column + 1], ops) - self.centre
+        return self.slope * ops.clip(x, -self.reach, self.reach)
+
+    def taken_out(self, encoded: Encoded) -> Encoded:
+        y = encoded.rows.y - self.values(encoded.inputs)[:, 0]
+        return replace(encoded, rows=replace(encoded.rows, y=y))
 
 
 class Extrapolation(Frozen):

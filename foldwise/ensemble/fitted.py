@@ -4,20 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from foldwise.ensemble.extrapolation import Extrapolation
+from foldwise.ensemble.extrapolation import Extrapolation, TimeTrend
 from foldwise.ensemble.learners import Learner
 from foldwise.errors import UserError, counted
 from foldwise.features.encoder import Inputs
 from foldwise.nn.network import KerasConfig, ModelConfig, Predictor, Weights
 from foldwise.ops import NUMPY, Ops, Tensor
 from foldwise.storage import Frozen, Record, read_arrays, write_arrays
-from foldwise.tasks import Task
+from foldwise.tasks import Regression, Task
 
 AnyLearner = ModelConfig | KerasConfig | Learner
 BATCH_ROWS = 512  # predicted at a time, so that they stay in the processor's cache
@@ -35,6 +35,7 @@ class EnsembleConfig(Record):
     blend: Blend
     learners: tuple[Annotated[AnyLearner, Field(discriminator="kind")], ...]
     extrapolation: Extrapolation | None = None
+    trend: TimeTrend | None = None
 
     def outputs(self, learners: Sequence[Callable], inputs: Inputs, ops: Ops = NUMPY) -> Tensor:
         """[rows, width] blended, from a function for each learner that gives its own."""
@@ -44,6 +45,13 @@ class EnsembleConfig(Record):
         return sum(weight * (own(seen) + further) for weight, own in pairs) + np.array(
             self.blend.bias
         )
+
+    def predictions(self, outputs: Tensor, inputs: Inputs, ops: Ops = NUMPY) -> Tensor:
+        if self.trend:
+            outputs = (
+                outputs + self.trend.values(inputs, ops) / cast(Regression, self.task).deviation
+            )
+        return self.task.predictions(outputs, ops)
 
     @classmethod
     def from_format_1(cls, content: dict[str, Any]) -> dict[str, Any]:
@@ -62,7 +70,7 @@ class Ensemble:
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """As float64, since a float32 would lose the last digits of a large target."""
-        return self.config.task.predictions(self.outputs(inputs))
+        return self.config.predictions(self.outputs(inputs), inputs)
 
     def outputs(self, inputs: Inputs) -> np.ndarray:
         means = [
@@ -90,7 +98,7 @@ class Ensemble:
             if not isinstance(each, ModelConfig | KerasConfig):
                 raise UserError(f"Keras and ONNX cannot hold {each.name}. Empty model.learners.")
             networks.append(keras_model(each, weights=self.weights[each.name]))
-        return KerasEnsemble(networks, self.config.outputs, self.config.task.predictions)
+        return KerasEnsemble(networks, self.config.outputs, self.config.predictions)
 
     def summary(self) -> str:
         """Each learner's weights, by layer."""

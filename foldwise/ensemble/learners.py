@@ -78,7 +78,9 @@ class ByMember(Frozen):
         from threadpoolctl import threadpool_limits
 
         if not np.ptp(train.y):
-            raise UserError(f"The {self.name} learner has rows of only one target value. Add data.")
+            raise UserError(
+                f"A fold has one target value, which {self.name} cannot fit. Empty model.learners."
+            )
         quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
         known = np.isin(validation.y, train.y) | (not task.labels)
         with threadpool_limits(1), quiet:

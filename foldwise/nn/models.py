@@ -114,7 +114,8 @@ class KerasEnsemble(keras.Model):
         means = [
             lambda x, own=own: tf.reduce_mean(own(x.take(tf.newaxis)), 0) for own in self.networks
         ]
-        return self.finish(self.blend(means, Inputs(*inputs), TENSORFLOW), TENSORFLOW)
+        given = Inputs(*inputs)
+        return self.finish(self.blend(means, given, TENSORFLOW), given, TENSORFLOW)
 
 
 def write_graph(ensemble: KerasEnsemble, sample: Inputs, path: Path) -> np.ndarray:

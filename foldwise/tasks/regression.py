@@ -19,7 +19,7 @@ MOST_LOGARITHM = 30.0  # keeps an exponential finite
 MOST_GROWTH = 10  # times the largest target: all that an exponential may predict
 SKEWED = 0.5  # from this skewness, a log link is tried
 HEAVY_TAILED = 6  # and from this kurtosis, Huber's loss
-MOST_WILD = 0.01  # of the rows; more are no slips
+MOST_WILD = 0.04  # of the rows; more are no slips
 
 
 class Regression(Frozen):
@@ -127,6 +127,11 @@ class Regression(Frozen):
         task = self.model_copy(update={"objective": loss})
         high = MOST_GROWTH * float(rows.y.max()) if task.log_link else None
         return task.model_copy(update={"high": high}) if self.high is None else task
+
+    def scaled_to(self, rows: Rows) -> Self:
+        """With the same bounds, for what is left of the target once a trend is taken out."""
+        deviation = math.sqrt(rows.mean(np.square(rows.y - self.mean)))
+        return self.model_copy(update={"deviation": deviation or self.deviation})
 
     def misfit(self, scored: Scored) -> float:
         """With the MAE, as a few large targets decide the RMSE of a long tail."""

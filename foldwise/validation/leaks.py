@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from foldwise.data.schema import Dataset
-from foldwise.dependence import Agreement, Dependence, natural_repeats
+from foldwise.dependence.copies import natural_repeats
+from foldwise.dependence.measures import Agreement
+from foldwise.dependence.question import Dependence
 from foldwise.display import percent
 from foldwise.errors import counted, quoted
 from foldwise.validation.checks import Check, Copies, Signal, Status, offenders
@@ -183,7 +185,7 @@ def _by_order(codes: np.ndarray, target: Agreement) -> float:
 
 def wild_targets(dataset: Dataset) -> Iterator[Check]:
     target = dataset.schema.target
-    if len(wild := np.flatnonzero(dataset.schema.task.wild(dataset.y))):
+    if len(wild := dataset.wild(np.arange(len(dataset.y)))):
         yield Check(
             status="warning",
             origin="built in",
