@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.data.infer import name_words
-from foldwise.data.schema import Dataset
+from foldwise.data.schema import Column, Dataset
 from foldwise.dependence.measures import (
     MOST_COLUMNS,
     PROBES,
@@ -78,15 +78,15 @@ def entities_in(dataset: Dataset, name: str) -> Entities:
 
 
 def entity_candidates(dataset: Dataset) -> Iterator[Entities]:
+    """All that repeat enough. Only those that convince have signs."""
     for column, values in discrete_columns(dataset):
-        entities = Entities(column.name, codes_of(values))
+        whole = Entities(column.name, codes_of(values))
         # Keeping a column that is no input together costs nothing, however few its repeats.
-        if _repeats(
-            entities.codes[: dataset.own], 0.5 if column.used and not entities.people else 0.05
-        ):
-            yield entities
+        share = 0.5 if column.used and not whole.people else 0.05
+        if values.count() > len(values) / 2 and _repeats(whole.codes[: dataset.own], share):
+            yield _with_signs(whole, column, dataset)
         elif column.kind == "identifier":
-            yield from _repeated_parts(values)
+            yield from (_with_signs(part, column, dataset) for part in _repeated_parts(values))
 
 
 def _repeated_parts(values: pd.Series) -> Iterator[Entities]:
@@ -107,25 +107,19 @@ def _repeats(codes: np.ndarray, share: float) -> bool:
     return bool(np.sum(sizes > 1) >= FEWEST_ENTITIES and repeated and varied)
 
 
-def with_signs(entities: Entities, dataset: Dataset) -> Entities:
+def _with_signs(entities: Entities, column: Column, dataset: Dataset) -> Entities:
     """With the signs that these are entities; none where they cannot be, or it would not matter."""
     codes, name = entities.codes[: dataset.own], name_words(entities.column)
     values = dataset.table[entities.column]
     sizes = np.bincount(codes[values.notna().to_numpy()[: dataset.own]])
-    column = next(column for column in dataset.schema.columns if column.name == entities.column)
     sizes, number = sizes[sizes > 0], column.kind == "number"
     together = np.sum(codes[1:] == codes[:-1]) >= 0.8 * (sizes.sum() - len(sizes))
     named = bool(_ID_NAME.fullmatch(name)) or column.kind == "identifier"
     texts = [str(value) for value in values[:50].dropna()]
-    if number:  # numbered from the start, or long and far apart
-        least, most = values.min(), values.max()
-        coded = (least in (0, 1) and most <= 1.5 * len(sizes)) or (
-            least > 9999 and most - least > 20 * len(sizes)
-        )
-    else:
-        coded = all(map(_CODE.fullmatch, texts))
+    coded = _are_serials(values, len(sizes)) if number else all(map(_CODE.fullmatch, texts))
+    wide = len(dataset.schema.columns) > MOST_COLUMNS  # pixels and counts are numbered from 0 too
     person = entities.people and (named or coded or together or len(sizes) >= 20)
-    if number and not (person or named or coded or together):
+    if (number or wide) and not (person or named or together or (coded and not wide)):
         return entities
 
     rows = _whole_entities(codes)
@@ -150,18 +144,25 @@ def with_signs(entities: Entities, dataset: Dataset) -> Entities:
         *["has many values with few rows"] * bool(many and (person or agreement > 0.5)),
     ]
     # Neighbouring values of a quantity agree too, and those of an id do not.
-    smooth = number and target.within(
-        values.iloc[rows].rank(pct=True).mul(4).fillna(0).to_numpy(int)
-    )
+    quarters = values.iloc[rows].rank(pct=True).mul(4).fillna(0).to_numpy(int) if number else None
+    smooth = quarters is not None and target.within(quarters) > 0.15 + agreement * 8 / count
     doubts = [
         *[_CATEGORY_NAME.fullmatch(name) or is_period(values)] * 2,
-        *[not person and not named and smooth > 0.15 + agreement * 8 / count] * 2,
+        *[not person and not named and smooth] * 2,
         *[not person and np.mean([text.count(" ") for text in texts] or [0]) >= 2] * 2,
         not person and len(sizes) < 20,
         not person and sizes.max() > max(0.1, 3 / len(sizes)) * len(codes),
     ]
     convinced = telling and len(signs) - sum(map(bool, doubts)) >= ENOUGH_SIGNS
     return entities._replace(agreement=agreement, signs=tuple(signs if convinced else ()))
+
+
+def _are_serials(numbers: pd.Series, distinct: int) -> bool:
+    """Counted from the start, or long and far apart."""
+    least, most = numbers.min(), numbers.max()
+    return (
+        most <= 1.5 * distinct if least in (0, 1) else least > 9999 and most - least > 20 * distinct
+    )
 
 
 def _whole_entities(codes: np.ndarray) -> np.ndarray:

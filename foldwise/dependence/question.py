@@ -6,13 +6,7 @@ import numpy as np
 
 from foldwise.data.infer import name_words
 from foldwise.data.schema import Dataset
-from foldwise.dependence.entities import (
-    SITE_NAME,
-    Entities,
-    entities_in,
-    entity_candidates,
-    with_signs,
-)
+from foldwise.dependence.entities import SITE_NAME, Entities, entities_in, entity_candidates
 from foldwise.dependence.timelines import (
     IN_ORDER,
     PANEL,
@@ -107,7 +101,7 @@ def _find(dataset: Dataset) -> Dependence:
     if dataset.schema.image:
         return Dependence()
     own, timelines = dataset.own, list(timelines_of(dataset))
-    judged = [with_signs(each, dataset) for each in entity_candidates(dataset)]
+    judged = list(entity_candidates(dataset))
     likely = [each for each in judged if each.signs]
     if dataset.source.test_rows:
         timeline = next((t for t in timelines if is_test_later(t.times, own)), None)
