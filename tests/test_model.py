@@ -104,6 +104,12 @@ def test_a_stored_model_still_predicts_the_same_also_when_saved_again(folder, tm
         np.testing.assert_allclose(model.ensemble(model.inputs(rows))[:, -1], expected, 1e-5, 1e-5)
 
 
+def test_stored_intervals_stay_the_same():
+    folder = STORED / "format_2_regression"
+    found = foldwise.load(folder).predict(pd.read_csv(folder / "expected.csv")[:1], interval=0.9)
+    assert found.iloc[0, 1:].tolist() == pytest.approx([35.7071, 37.2212], abs=1e-3)
+
+
 def test_the_keras_model_is_an_ordinary_one(model, rows):
     found = model.ensemble.predict(model.inputs(rows), batch_size=7, verbose=0)
     np.testing.assert_allclose(found, probabilities(model, rows), atol=1e-5)
