@@ -118,7 +118,7 @@ def scores(repeats: int) -> None:
 def predictions(repeats: int) -> None:
     """The default model's intervals, on the rows to come."""
     shaped = {name: partial(with_target, change, LARGE) for name, change in SHAPES.items()}
-    heading("90% intervals that hold, in 100", "All rows", "The lowest fifth", "Loss")
+    heading("90% intervals that hold, in 100", "All rows", "The worst fifth", "Loss")
     for name, world in (WORLDS | shaped).items():
         found = []
         for seed in range(repeats):
