@@ -132,7 +132,7 @@ def _persistence(rows: Rows, losses: np.ndarray) -> float:
     """
     if rows.times is None or len(np.unique(rows.times)) < 2 * BLOCKS:
         return 1.0
-    parts = periods(rows.times, np.arange(1, BLOCKS * PARTS) / (BLOCKS * PARTS))
+    parts = periods(rows.times, BLOCKS * PARTS)
     deviations = rows.weights_or_ones * (losses - rows.mean(losses))
     sums = np.bincount(np.unique(parts, return_inverse=True)[1], deviations)
     correlation = sums[1:] @ sums[:-1] / (sums @ sums + 1e-300)

@@ -219,7 +219,7 @@ def _checked(training: Rows, test: Rows, labels: tuple[str, ...]) -> list[str]:
 def _folds(rows: Rows, dataset: Dataset, count: int, rng: Any) -> np.ndarray:
     """[rows] numbered from 0. Under a time split there is one more, and they are in order."""
     if rows.times is not None and count > 1:
-        assigned = periods(rows.times, np.linspace(FIRST_FOLD, 1, count + 1)[:-1])
+        assigned = _between_cuts(rows.times, np.linspace(FIRST_FOLD, 1, count + 1)[:-1])
     else:
         count = min(count, len(np.unique(rows.groups)))
         strata = dataset.schema.task.strata(rows.y)
@@ -227,7 +227,12 @@ def _folds(rows: Rows, dataset: Dataset, count: int, rng: Any) -> np.ndarray:
     return np.unique(assigned, return_inverse=True)[1]
 
 
-def periods(times: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def periods(times: np.ndarray, count: int) -> np.ndarray:
+    """[rows] which of `count` stretches of time, of about equally many rows, each is in."""
+    return _between_cuts(times, np.arange(1, count) / count)
+
+
+def _between_cuts(times: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """[rows] how many cuts lie before each row. About `shares` of the rows lie before each cut."""
     return np.searchsorted(_cuts(times, shares), times, side="right")
 
@@ -245,7 +250,7 @@ def _blocks(rows: Rows, notes: list[str]) -> np.ndarray:
     groups = rows.groups.astype(np.int64) + 2 * BLOCKS
     for first, part in ((0, rows.folds == TEST), (BLOCKS, rows.folds > 0)):
         if len(np.unique(rows.times[part])) >= LEAST_GROUPS:
-            groups[part] = first + periods(rows.times[part], np.arange(1, BLOCKS) / BLOCKS)
+            groups[part] = first + periods(rows.times[part], BLOCKS)
         elif part.any() and not first:
             notes.append("The test rows have too few times for intervals to cover a period's luck.")
     return groups

@@ -50,8 +50,7 @@ def fit_target_encoder(
     folds, counted = rows.folds.astype(np.int64), rows[:originals]
     forward = rows.times is not None
     if rows.times is not None:  # each fold is cut into periods
-        shares = np.arange(1, PERIODS) / PERIODS
-        folds = np.unique(folds + periods(rows.times, shares), return_inverse=True)[1]
+        folds = np.unique(folds + periods(rows.times, PERIODS), return_inverse=True)[1]
     elif folds.max() < 2:  # too few to nest, so each is cut into parts
         folds = folds * PARTS + rows.groups % PARTS
     k, targets = int(folds.max()) + 1, task.encoded_targets(counted.y)

@@ -134,7 +134,7 @@ def _time_chart(evaluation: Evaluation) -> Chart:
     with chart.drawing("", METRIC_NAMES[task.loss_name], width=10) as axes:
         for (part, scored), colour in zip(_pictured(evaluation), (SECOND, ACCENT), strict=False):
             assert scored.times is not None
-            period = periods(scored.times, np.arange(1, PERIODS) / PERIODS)
+            period = periods(scored.times, PERIODS)
             each = [scored[period == number] for number in np.unique(period)]
             middles = [np.sort(own.times)[len(own) // 2] for own in each if own.times is not None]
             losses = [task.loss(own.y, own.predictions, own.weights) for own in each]
