@@ -43,7 +43,7 @@ stages:
 
   evaluate:
     cmd: python -m stages.evaluate
-    params: [evaluate]
+    params: [{params.yaml: null}]  # all of it, so that a misspelt section is never passed over
     deps: [data/ingest, data/split, data/encode, data/train, reports/data.html, stages/evaluate.py,
            "${code}", "${stack}"]
     outs: [data/evaluate, reports/report.html, reports/plots]

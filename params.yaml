@@ -21,7 +21,8 @@ data:
   dates: auto                 # auto, day_first, month_first
 
 validate:
-  columns: {}                 # {Age: {min: 0, max: 120}}; also values, max_missing, unique
+  columns: {}                 # {Age: {min: 0, max: 120}}; also values, max_missing, unique.
+                              # Quote a date, as in min: "2015-01-01": DVC fails on a bare one
   expectations: []            # any Great Expectations type: [{type: ..., column: ...}]
   allow_leaks: []             # columns that may give the target away
   allow_shared_rows: false    # go on if the test file repeats many training rows

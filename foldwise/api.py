@@ -2,6 +2,7 @@
 
 import html
 import tempfile
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,13 +17,14 @@ from foldwise.ensemble.defaults import plan_networks
 from foldwise.errors import UserError
 from foldwise.evaluation import Evaluation
 from foldwise.io.cells import spell
+from foldwise.locating import located
 from foldwise.model import Model
 from foldwise.params import params_from
 from foldwise.storage import write_text
+from foldwise.stored import open_model
 from foldwise.training import Trained, progress, refits
 from foldwise.validation.checks import Validation
 
-IN_MLFLOW_MODEL = Path("artifacts/model")
 Changes = Mapping[str, Any] | str | Path | None
 
 
@@ -82,15 +84,13 @@ class FitResult:
         from foldwise.tracking.runs import log_evaluation, run_of, working_on
         from foldwise.tracking.store import open_store
 
-        record = self.trained.record
-        source = record.source.model_copy(update={"name": experiment or record.source.name})
-        named = replace(self.trained, record=record.model_copy(update={"source": source}))
         with (
             open_store(paths.enclosing_project() or Path()) as store,
             tempfile.TemporaryDirectory() as scratch,
         ):
-            folder = replace(self, trained=named).save(scratch)
-            with working_on(store.client, run_id := run_of(store, folder)):
+            folder = self.save(scratch)
+            run_id = str(run_of(replace(store, name=experiment), folder, anew=True))
+            with working_on(store.client, run_id):
                 log_evaluation(store.client, run_id, folder)
         return run_id
 
@@ -150,7 +150,7 @@ def fit(
         with progress(len(plans), verbose, "Refitting") as observe:
             trained = pipeline.refit(dataset, split, trained, settings, observe)
     evaluation = pipeline.evaluate(dataset, split, encoded, trained, settings)
-    return FitResult(dataset, validation, trained, evaluation)
+    return FitResult(dataset, validation, pipeline.remember(dataset, split, trained), evaluation)
 
 
 def _path(rows: object) -> Path | None:
@@ -165,24 +165,7 @@ def load(model: str | Path = "latest", experiment: str | None = None) -> Model:
     `model` is `latest`, a run's name or id, a registry alias such as `champion`, or a folder: an
     exported or saved model, or a project, whose latest model is meant.
     """
-    return Model.read(locate(model, experiment))
-
-
-def locate(model: str | Path, experiment: str | None = None) -> Path:
-    """The folder of the model that `load` would give."""
-    project, latest = paths.enclosing_project(), model == "latest" and not experiment
-    root = (project or Path()) if latest else Path(model).expanduser()
-    for folder in (root, root / IN_MLFLOW_MODEL, root / paths.MODEL, root / paths.MODEL.name):
-        if (folder / "weights.npz").is_file():
-            return folder
-    if latest:
-        raise UserError("There is no trained model here. Run dvc repro in a project, or dvc pull.")
-    if isinstance(model, Path):
-        raise UserError(f"{model} is not a folder with a model.")
-
-    from foldwise.tracking.history import History  # only a run's model needs MLflow
-    from foldwise.tracking.store import open_store
-
-    with open_store(paths.require_runs(f"{model} is not a folder with a model, and this")) as store:
-        history = History.of(store, experiment, model)
-        return history.model_folder(history.find(model)) / IN_MLFLOW_MODEL
+    with located(model, experiment) as (folder, notes):
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
+        return open_model(folder)

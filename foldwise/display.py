@@ -9,7 +9,7 @@ import pandas as pd
 
 MOST_CHARACTERS = 60
 MISSING = "(missing)"
-FORMULA = re.compile(r"\s*([=@]|[+-](?![\d.]+\Z))")  # but not a label such as -1
+FORMULA = re.compile(r"\s*([=@]|[+-](?![\d.,]+([eE][+-]?\d+)?%?\s*\Z))")  # but not -1 or -1e-05
 
 
 def cell(value: Any, digits: int = 10) -> str:

@@ -5,12 +5,15 @@ rows from the training distribution pass at any size.
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from foldwise.data.infer import name_words
 from foldwise.data.schema import Schema
 from foldwise.display import cell, shown
 from foldwise.errors import counted
@@ -25,6 +28,11 @@ FEW_ROWS = 1000
 TAIL_ROWS = 300  # in fewer, a long tail can look short
 MOST_NAMED = 1000  # distinct unseen values remembered per column
 MOST_FINDINGS = 10
+# But not an amount such as "spend last month".
+CALENDAR_NAME = re.compile(
+    r"(?!.*\b(per|last|this|next|a|in)\b)(.* )?(year|yr|jahr|season|quarter|month|mnth|monat|week|"
+    r"weekday|day|dayofweek|dayofyear|weekofyear|date|timestamp)( (name|num|number|no))?"
+)
 
 
 class ColumnProfile(Frozen):
@@ -36,16 +44,33 @@ class ColumnProfile(Frozen):
     at_most: tuple[int, ...] = ()  # rows at or below each point
     short_tailed: bool = False
 
+    @property
+    def on_calendar(self) -> bool:
+        """Whether it says when a row is from, so that it moves on with every new file."""
+        if self.kind == "date" or not CALENDAR_NAME.fullmatch(name := name_words(self.name)):
+            return self.kind == "date"
+        return name.endswith(("date", "stamp")) or all(
+            point % 1 == 0 and (0 <= point <= 366 or 1900 < point < 2100) for point in self.points
+        )
+
 
 class Profile(Record):
     rows: int
     columns: tuple[ColumnProfile, ...]
+    time: str | None = None  # the column of a time split
 
 
-def profile_of(training_rows: pd.DataFrame, schema: Schema) -> Profile:
+def profile_of(training_rows: pd.DataFrame, schema: Schema, time: str | None = None) -> Profile:
     """A summary of the model's inputs. Pass each original training row once, and no added ones."""
     columns = tuple(_profiled(training_rows[c.name], c.name, c.kind) for c in schema.inputs)
-    return Profile(rows=len(training_rows), columns=columns)
+    return Profile(rows=len(training_rows), columns=columns, time=time)
+
+
+def target_drift(before: pd.Series, now: pd.Series) -> list[str]:
+    column = _profiled(before, str(before.name), "category" if now.dtype.kind == "O" else "number")
+    return (
+        DriftCheck(Profile(rows=len(before), columns=(column,))).update(now.to_frame()).findings()
+    )
 
 
 def _profiled(values: pd.Series, name: str, kind: str) -> ColumnProfile:
@@ -86,11 +111,12 @@ class DriftCheck:
     def __init__(self, profile: Profile) -> None:
         tests = TESTS_PER_COLUMN * max(len(profile.columns), 1)
         surprise = math.log(tests / FALSE_ALARMS)
-        self._counts = [_Counts(column, profile.rows, surprise) for column in profile.columns]
+        self._counts = [_Counts(column, profile, surprise) for column in profile.columns]
 
-    def update(self, conformed_rows: pd.DataFrame) -> None:
+    def update(self, conformed_rows: pd.DataFrame) -> Self:
         for counts in self._counts:
             counts.update(conformed_rows[counts.trained.name])
+        return self
 
     def findings(self) -> list[str]:
         """One brief line for each thing that is new; none if nothing is."""
@@ -103,9 +129,10 @@ class DriftCheck:
 class _Counts:
     """One column of the new rows, counted as the profile counted the training rows."""
 
-    def __init__(self, trained: ColumnProfile, trained_rows: int, surprise: float) -> None:
+    def __init__(self, trained: ColumnProfile, profile: Profile, surprise: float) -> None:
         self.trained, self.surprise = trained, surprise
-        self.before = trained_rows - trained.missing  # values present in training
+        self.moves_on = trained.name == profile.time or trained.on_calendar
+        self.before = profile.rows - trained.missing  # values present in training
         self.rows = self.present = 0
         self.outside = 0  # unseen, or out of range
         self.seen: Counter[str] = Counter()
@@ -141,10 +168,19 @@ class _Counts:
         if news or (missing and self._rose(usual, trained_rows, missing, self.rows, RISE)):
             in_training = f"{usual / trained_rows:.1%}" if usual else "none"
             yield f"missing in {self._rows(missing)}; {in_training} in training"
-        if self.present and self.trained.counts:
+        if self.moves_on:
+            yield from self._too_early()
+        elif self.present and self.trained.counts:
             yield from self._unseen() or self._shifted_values()
         elif self.present and self.trained.points:
             yield from self._out_of_range() or self._shifted_numbers()
+
+    def _too_early(self) -> list[str]:
+        """Months and weekdays come round again, but dates and years do not."""
+        points = self.trained.points
+        if not points or points[0] <= 366 or self.least >= 2 * points[0] - points[-1] - 1:
+            return []
+        return [f"as early as {self._shown(self.least)}; from {self._shown(points[0])} in training"]
 
     def _unseen(self) -> list[str]:
         # New rows bring unseen values about as often as training rows held rare ones.

@@ -9,6 +9,7 @@ import re
 import signal
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
@@ -85,6 +86,14 @@ def digest_of_files(path: Path) -> str:
     return digest.hexdigest()[:12]
 
 
+def file_digest(path: Path, algorithm: str = "md5") -> str | None:
+    """None if it is not a plain file."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
 @cache
 def library_digest() -> str:
     """Of foldwise's code and the numerical stack, which together decide a result."""
@@ -102,8 +111,26 @@ def keep_compiled(folder: Path) -> None:
     own = folder / hashlib.sha256(str(machine).encode()).hexdigest()[:12]
     own.mkdir(parents=True, exist_ok=True)
     for old in sorted(folder.glob("*/*.pb"), key=os.path.getmtime)[:-MOST_PROGRAMS]:
-        old.unlink(missing_ok=True)
+        _drop(old)
+    _drop_damaged(own)
+    ON_EXIT.callback(_drop_damaged, own)
     os.environ.setdefault("TF_XLA_FLAGS", f'--tf_xla_persistent_cache_directory="{own}"')
+
+
+def _drop_damaged(folder: Path) -> None:
+    """TensorFlow fails on a damaged program, so each gets an empty file named by its checksum."""
+    for program in folder.glob("*.pb"):
+        with suppress(FileNotFoundError):  # another training may be tidying up too
+            mark = program.with_suffix(f".{zlib.crc32(program.read_bytes()):08x}.crc")
+            if set(folder.glob(f"{program.stem}.*.crc")) <= {mark}:
+                mark.touch()
+            else:
+                _drop(program)
+
+
+def _drop(program: Path) -> None:
+    for file in list(program.parent.glob(f"{program.stem}.*")):
+        file.unlink(missing_ok=True)
 
 
 def require_memory(size: float, job: str, remedy: str) -> None:
@@ -118,15 +145,21 @@ def require_memory(size: float, job: str, remedy: str) -> None:
         raise UserError(f"{job} needs about {sizes}. {remedy}")
 
 
-def run_and_exit(work: Callable[[], object]) -> NoReturn:
-    """Do `work` as the whole process. If the user or the machine makes it fail, say so plainly."""
+def run_and_exit(work: Callable[[], int | None]) -> NoReturn:
+    """Do `work` as the whole process, and exit with the status that it gives, if any.
+
+    If the user or the machine makes it fail, say so plainly.
+    """
     status = 1
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):  # an ASCII locale cannot show every column's name
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with library_settings():
-            work()
+            given = work()
         sys.stdout.flush()
-        status = 0
+        status = given or 0
     except BrokenPipeError:
         pass  # the reader, such as `head`, has seen enough
     except (UserError, OSError) as error:
@@ -147,7 +180,11 @@ def run_tool(tool: str, *arguments: str) -> str:
     command = [sys.executable, "-m", tool] if tool == "dvc" else [tool]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])  # for `python`
     settings = SETTINGS | os.environ | {"PATH": path}
-    done = subprocess.run([*command, *arguments], capture_output=True, text=True, env=settings)
+    done = subprocess.run(
+        [*command, *arguments], capture_output=True, text=True, errors="replace", env=settings
+    )
+    if bare := re.search(r"Unsupported value of type 'date\w*' in '(.*)'", done.stderr):
+        raise UserError(f'DVC cannot read the date in {bare[1]}. Quote it, as in "2015-01-01".')
     if done.returncode:
         raise UserError(done.stderr.strip().removeprefix("error: "))
     return done.stdout

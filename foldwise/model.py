@@ -1,11 +1,11 @@
 """The saved model: raw rows in, predictions out. Every prediction takes this one path."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, BinaryIO, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,20 @@ import pandas as pd
 from foldwise.custom import UserFunction
 from foldwise.data.conform import conform
 from foldwise.data.schema import Schema
-from foldwise.drift import Profile
+from foldwise.drift import DriftCheck, Profile
 from foldwise.ensemble.conformal import Conformal
 from foldwise.ensemble.fitted import Ensemble
 from foldwise.errors import UserError, counted
 from foldwise.features.encoder import Encoder, Inputs, chunks
 from foldwise.features.target_encoding import TargetEncoder
+from foldwise.io.formats import read_batches
+from foldwise.io.source import ReadState
 from foldwise.nn.network import KerasConfig
 from foldwise.storage import read_arrays, write_arrays
 from foldwise.tasks import Classification, Regression, Task
 
 INTERVALS = "intervals.npz"
+NewRows: TypeAlias = pd.DataFrame | str | Path | BinaryIO  # a file is read as the command reads it
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,7 +38,7 @@ class Model:
     profile: Profile
     conformal: Conformal | None = None
 
-    def predict(self, rows: pd.DataFrame, interval: float | None = None) -> Any:
+    def predict(self, rows: NewRows, interval: float | None = None) -> Any:
         """A Series of the label, as the training data wrote it, or the value, for each row.
 
         With an `interval` such as 0.9, a DataFrame that has its two ends too.
@@ -43,16 +46,33 @@ class Model:
         answers = self.answers(rows, interval)
         return answers["prediction"] if interval is None else answers
 
-    def predict_proba(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def predict_proba(self, rows: NewRows) -> pd.DataFrame:
         """A column of probabilities for each label."""
         self.task.require_classes("predict_proba", "Use predict.")
-        labels = cast(Classification, self.task).label_values
+        labels, rows = cast(Classification, self.task).label_values, self.frame(rows)
         return pd.DataFrame(self.predict_typed(self.typed(rows)), rows.index, labels)
 
-    def answers(self, rows: pd.DataFrame, interval: float | None = None) -> pd.DataFrame:
+    def answers(self, rows: NewRows, interval: float | None = None) -> pd.DataFrame:
         """`prediction`, and `probability_LABEL` for each label. Logged models call this by name."""
-        typed = self.typed(rows)
+        typed = self.typed(rows := self.frame(rows))
         return pd.DataFrame(self.columns(typed, self.predict_typed(typed), interval), rows.index)
+
+    def notes(self, rows: NewRows) -> list[str]:
+        """What is new in the rows, and what reading their file left out."""
+        return self.answers_with_notes(rows)[1]
+
+    def answers_with_notes(self, rows: NewRows, interval: Any = None) -> tuple[pd.DataFrame, list]:
+        """From one reading of the rows. Served models call this by name."""
+        reader = self.reader()
+        typed = self.typed(rows := self.frame(rows, reader))
+        answers = pd.DataFrame(self.columns(typed, self.predict_typed(typed), interval), rows.index)
+        return answers, [*reader.notes, *DriftCheck(self.profile).update(typed).findings()]
+
+    def reading(self, decimal: str | None = None, dates: str | None = None) -> Self:
+        """This model, for rows with that decimal mark, or with dates day_first or month_first."""
+        if decimal not in (None, ".", ",") or dates not in (None, "day_first", "month_first"):
+            raise UserError('Give "." or "," as decimal, and day_first or month_first as dates.')
+        return replace(self, schema=self.schema.written_with(decimal, dates))
 
     def columns(self, typed: pd.DataFrame, predictions: np.ndarray, interval: Any) -> dict:
         """The table that users get, with the two ends of an `interval` if there is one."""
@@ -77,7 +97,7 @@ class Model:
         low, high = np.hstack(ends)
         return columns | {"prediction_low": low, "prediction_high": high}
 
-    def inputs(self, rows: pd.DataFrame) -> Inputs:
+    def inputs(self, rows: NewRows) -> Inputs:
         """The arrays that `ensemble`, or its ONNX copy, takes."""
         return self.encoder.transform(self.typed(rows), self.target_encoder)
 
@@ -90,10 +110,21 @@ class Model:
     def task(self) -> Task:
         return self.numpy_ensemble.config.task
 
-    def typed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        if not isinstance(rows, pd.DataFrame):
-            raise UserError(f"The rows must be a pandas DataFrame, not a {type(rows).__name__}.")
-        return conform(rows, self.schema)
+    def reader(self) -> ReadState:
+        return self.schema.reader(level for c in self.profile.columns for level in c.counts)
+
+    def frame(self, rows: NewRows, reader: ReadState | None = None) -> pd.DataFrame:
+        """A file's raw cells, indexed by line."""
+        if isinstance(rows, pd.DataFrame):
+            return rows
+        if isinstance(rows, str | Path):
+            rows = Path(rows).expanduser()
+        elif not hasattr(rows, "readinto"):
+            raise UserError(f"The rows must be a DataFrame or a file, not a {type(rows).__name__}.")
+        return pd.concat(read_batches(rows, reader or self.reader()))
+
+    def typed(self, rows: NewRows) -> pd.DataFrame:
+        return conform(self.frame(rows), self.schema)
 
     def predict_typed(self, typed: pd.DataFrame) -> np.ndarray:
         """Probabilities [rows, classes], or values [rows, 1]."""

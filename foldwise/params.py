@@ -21,8 +21,9 @@ from pydantic import (
 
 from foldwise import paths
 from foldwise.errors import UserError, did_you_mean
-from foldwise.storage import replacing
+from foldwise.storage import replacing, write_text
 
+LONGEST_NAME = 200
 Auto = Literal["auto"]
 # YAML reads a column called 2020, or a label `true`, as a number or a boolean.
 Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
@@ -305,6 +306,17 @@ def load_params(path: Path = paths.PARAMS) -> Params:
     return check_params(read_yaml(path))
 
 
+def require_sections(params: Params) -> Params:
+    """DVC fails on a section that is left out, but only once its stage has run."""
+    for name, field in Params.model_fields.items():
+        if name not in params.model_fields_set and name not in ("evaluate", "tune"):
+            line = f"{field.alias or name}: {{}}"
+            raise UserError(
+                f"{paths.PARAMS} lacks a section. For its defaults, add the line {line}"
+            )
+    return params
+
+
 def read_yaml(path: Path, reader: Any = None) -> Any:
     from ruamel.yaml import YAML, YAMLError  # a served model does without
 
@@ -314,6 +326,27 @@ def read_yaml(path: Path, reader: Any = None) -> Any:
         return (reader or YAML(typ="safe")).load(path)  # YAML 1.2, as DVC reads it
     except YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
+
+
+def project_name(project: Path = Path()) -> str | None:
+    """That of its experiment and its registered model, if foldwise.yaml has one."""
+    path = project / paths.VARIABLES
+    name = (read_yaml(path) or {}).get("name") if path.is_file() else None
+    return None if name is None else checked_name(str(name))
+
+
+def checked_name(name: str) -> str:
+    if not re.search(r"\w", name) or len(name) > LONGEST_NAME or not name.isprintable():
+        raise UserError(
+            f"A project's name needs a letter or digit, and at most {LONGEST_NAME} signs."
+        )
+    return name.strip()
+
+
+def set_project_name(name: str | None, project: Path = Path()) -> None:
+    path = project / paths.VARIABLES
+    text = re.sub(r"(?m)^name:.*\n?", "", path.read_text("utf-8-sig")).rstrip("\n")
+    write_text(path, f"{text}\nname: {json.dumps(name, ensure_ascii=False)}\n")
 
 
 def check_params(sections: Any) -> Params:

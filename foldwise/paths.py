@@ -1,11 +1,13 @@
 """Where a project's files go, relative to its root, and how that root is found."""
 
 import os
+import re
 from pathlib import Path
 
 from foldwise.errors import UserError
 
 PARAMS = Path("params.yaml")
+LOCK = Path("dvc.lock")
 PINS = Path("requirements.txt")
 VARIABLES = Path("foldwise.yaml")
 STAGES = Path("stages")
@@ -22,6 +24,7 @@ MODEL = TRAIN / "model"
 SCORED_MODEL = TRAIN / "scored_model"  # if MODEL has gone on to learn from the test rows
 TRAINING = TRAIN / "training.json"
 OUT_OF_FOLD = TRAIN / "out_of_fold.npz"
+SEEN = TRAIN / "seen.npz"
 REPORTED = Path("data/evaluate/fingerprint.txt")  # of the training that reports/ is about
 CHECKPOINTS = Path("data/checkpoints")
 COMPILED = Path("data/compiled")
@@ -29,12 +32,18 @@ STUDIES = Path("data/studies")
 KEPT_SUITE = Path("expectations/kept.json")
 DATABASE = Path("mlflow.db")
 ARTIFACTS = Path("mlruns")
+LOGGED = ARTIFACTS / ".logged"  # an empty file for each training that a store was given
 REPORTS = Path("reports")
 DATA_REPORT = REPORTS / "data.html"
 RUN_REPORT = REPORTS / "report.html"
 METRICS = REPORTS / "metrics.json"
 PLOTS = REPORTS / "plots"
+ENDINGS = r"(\.(csv|tsv|txt|data|parquet|jsonl?|ndjson|arff))?\.(gz|bz2|xz|zst|zip)$|\.\w+$"
 NO_PROJECT = "is not a foldwise project. Go to one, or make one: foldwise init DIR"
+
+
+def table_name(file: Path) -> str:
+    return re.sub(ENDINGS, "", file.name, flags=re.IGNORECASE) or file.name
 
 
 def enclosing_project() -> Path | None:
@@ -52,13 +61,15 @@ def require_project() -> Path:
     raise UserError(f"This {NO_PROJECT}")
 
 
+def has_runs() -> bool:
+    return bool(enclosing_project() or DATABASE.exists() or os.environ.get("MLFLOW_TRACKING_URI"))
+
+
 def require_runs(subject: str = "This") -> Path:
     """The project, or else the current folder if foldwise.fit can have logged runs from it."""
-    if project := enclosing_project():
-        return project
-    if DATABASE.exists() or os.environ.get("MLFLOW_TRACKING_URI"):
-        return Path()
-    raise UserError(f"{subject} {NO_PROJECT}")
+    if not has_runs():
+        raise UserError(f"{subject} {NO_PROJECT}")
+    return enclosing_project() or Path()
 
 
 def require_empty(folder: Path, remedy: str = "Name a new one.") -> Path:

@@ -17,13 +17,14 @@ from foldwise.ensemble.blend import fit_ensemble
 from foldwise.ensemble.conformal import Conformal
 from foldwise.ensemble.defaults import plan_networks
 from foldwise.ensemble.learners import fit_baselines
-from foldwise.environment import library_settings
+from foldwise.environment import PACKAGE, digest_of_files, library_settings
 from foldwise.errors import require_column
 from foldwise.evaluation import LEVEL, Coverage, Evaluation, other_parts, require_slices
 from foldwise.features.encoder import Encoded, encode_rows
 from foldwise.model import Model
 from foldwise.nn.network import Observer, Plan
 from foldwise.params import Params
+from foldwise.seen import Seen
 from foldwise.split import Split, refolded, split_rows
 from foldwise.tasks import Regression
 from foldwise.training import REFITTED, Trained, Training, resolved_params, written_params
@@ -110,6 +111,7 @@ def train(
         curves=curves,
         cv_metrics=task.metrics(cv.y, cv.predictions, cv.weights) if cv else {},
         summary=ensemble.summary(),
+        library=digest_of_files(PACKAGE),
     )
     return Trained(model, record, cv)
 
@@ -130,6 +132,11 @@ def refit(
     return replace(
         trained, refitted=model, record=trained.record.model_copy(update={"refit": True})
     )
+
+
+def remember(dataset: Dataset, split: Split, trained: Trained) -> Trained:
+    """With a record of the rows, by which the run can be judged on other versions of the data."""
+    return replace(trained, seen=Seen.of(dataset, split))
 
 
 def evaluate(

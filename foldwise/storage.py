@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
+from zipfile import BadZipFile
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -14,6 +15,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from foldwise.errors import UserError
 
 FORMAT_VERSION = 2
+DAMAGE = (
+    BadZipFile,
+    EOFError,
+    FileNotFoundError,
+    ValueError,
+)  # on reading a cache that is cut short
 
 
 class Frozen(BaseModel):

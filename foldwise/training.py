@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from foldwise import paths
 from foldwise.data.schema import Source
@@ -21,6 +21,7 @@ from foldwise.model import Model, user_functions
 from foldwise.nn.network import Observer, Plan, TrainConfig
 from foldwise.params import Params
 from foldwise.rows import Scored
+from foldwise.seen import Seen
 from foldwise.storage import Record
 from foldwise.tasks import Task
 
@@ -30,6 +31,22 @@ REFITTED = (
     "The delivered model was trained again with the test rows too. The scores are those of "
     f"{paths.SCORED_MODEL.name}, which did not see them."
 )
+
+
+class Question(NamedTuple):
+    """What a run's scores answer. Runs are ranked together only if it is the same."""
+
+    target: str
+    task: str
+    group: str | None
+    time: str | None
+    weight: str | None
+
+    def __str__(self) -> str:
+        rows = [f'later rows by "{self.time}"'] * bool(self.time)
+        rows += [f'new values of "{self.group}"'] * bool(self.group)
+        weighed = f', weighed by "{self.weight}"' if self.weight else ""
+        return f'{self.task} of "{self.target}" for {" and ".join(rows) or "random rows"}{weighed}'
 
 
 class Training(Record):
@@ -44,6 +61,13 @@ class Training(Record):
     cv_metrics: dict[str, float]
     summary: str
     refit: bool = False
+    library: str | None = None  # a digest of foldwise's code
+
+    @property
+    def question(self) -> Question:
+        group, time = (self.resolved.get(key) for key in ("split.group", "split.time"))
+        target, weight = self.written["data.target"], self.written.get("data.weight")
+        return Question(target, self.task.kind, group, time, weight)
 
 
 @dataclass(frozen=True)
@@ -52,6 +76,7 @@ class Trained:
     record: Training
     cv: Scored | None  # None where no rows were kept for validation
     refitted: Model | None = None  # the same recipe, on the test rows too
+    seen: Seen | None = None
 
     @property
     def model(self) -> Model:
@@ -72,6 +97,8 @@ class Trained:
             self.scored_model.write(folder / paths.SCORED_MODEL.name)
         if self.cv:
             self.cv.write(folder / paths.OUT_OF_FOLD.name)
+        if self.seen:
+            self.seen.write(folder / paths.SEEN.name)
         self.record.write(folder / paths.TRAINING.name)
 
     @classmethod

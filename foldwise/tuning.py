@@ -7,9 +7,9 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ from foldwise.features.encoder import Encoded
 from foldwise.nn.network import Plan
 from foldwise.params import Choices, Params, Span, as_yaml
 from foldwise.rows import Scored
-from foldwise.storage import Record
+from foldwise.storage import DAMAGE, Record
 from foldwise.tasks import METRIC_NAMES
 from foldwise.tracking.runs import search_run
 from foldwise.tracking.store import Store
@@ -86,7 +86,7 @@ class Study:
         for name, options in self.space.items():  # refuse a bad space before any training
             for value in (options.low, options.high) if isinstance(options, Span) else options:
                 params.changed({name: value})
-        self.done = sorted(map(Trial.read, folder.glob("trial_*.json")), key=lambda t: t.number)
+        self.done = self._earlier()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         seed = params.train.seed + len(self.done)
         sampler = TPESampler(n_startup_trials=RANDOM_TRIALS, multivariate=False, seed=seed)
@@ -94,6 +94,17 @@ class Study:
         for trial in (trial for trial in self.done if trial.changes):
             self._optuna.enqueue_trial(trial.suggested)
             self._learn(self.ask()[0], trial)
+
+    def _earlier(self) -> list[Trial]:
+        """The trials up to the first whose files are damaged. The rest are run again."""
+        done: list[Trial] = []
+        with suppress(*DAMAGE):
+            for number in count(1):
+                trial = Trial.read(self.folder / f"trial_{number}.json")
+                if (self.folder / f"{number}.npz").exists():
+                    self.predictions(trial)
+                done.append(trial)
+        return done
 
     @property
     def start(self) -> Trial | None:
@@ -218,10 +229,12 @@ def run_trial(
 def _workers(encoded: Encoded, scheduler: str | None) -> Iterator[Workers]:
     """If a worker dies, Dask gives its trial to another, and the result still arrives once."""
     if not scheduler:
-        count = max(2, (os.cpu_count() or 1) // 2)  # a trial keeps three cores busy, but unevenly
+        threads = max(2, (os.cpu_count() or 1) // 2)  # a trial keeps three cores busy, but unevenly
         with ExitStack() as stack:
-            stack.callback((pool := ThreadPoolExecutor(count)).shutdown, False, cancel_futures=True)
-            yield Workers(pool, encoded, lambda: count)
+            stack.callback(
+                (pool := ThreadPoolExecutor(threads)).shutdown, False, cancel_futures=True
+            )
+            yield Workers(pool, encoded, lambda: threads)
         return
     try:
         client = optional("distributed", "dask").Client(scheduler, timeout=CONNECT_SECONDS)

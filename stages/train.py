@@ -26,12 +26,12 @@ def main(params: Params) -> None:
         with working_on(store.client, run_id):
             with progress(len(plans)) as observe:
                 trained = pipeline.train(encoded, params, plans, observe, checkpoints)
+            rows = Dataset.read(paths.INGEST), Split.read(paths.SPLIT)
             if refits(encoded, params):
-                rows = Dataset.read(paths.INGEST), Split.read(paths.SPLIT)
                 with progress(len(plans), title="Refitting") as observe:
                     trained = pipeline.refit(*rows, trained, params, observe, checkpoints)
-            trained.write(paths.TRAIN)
-            log_training(store.client, run_id, paths.TRAIN)
+            pipeline.remember(*rows, trained).write(paths.TRAIN)
+            log_training(store, run_id, paths.TRAIN)
     print(*trained.summary(), sep="\n")
 
 

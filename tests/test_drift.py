@@ -64,7 +64,7 @@ def test_a_few_rows_have_what_is_new_counted(trained):
         ("income", lambda v: v.where(v.index % 5 > 0), "missing in 2"),
         ("plan", lambda v: v.where(v.index % 2 > 0, "pro"), 'shifted: "pro"'),
         ("member", lambda v: v | True, "shifted"),
-        ("joined", lambda v: v + pd.Timedelta(days=400), "outside the training range of 2022-01"),
+        ("joined", lambda v: v - pd.Timedelta(days=4000), "as early as 2011-01"),
         ("town", lambda v: v.astype(str).str.upper(), "values unseen in training in 1,000 of"),
     ],
 )

@@ -10,12 +10,11 @@ from samples import QUICK, customers
 
 import foldwise.tracking
 from foldwise import paths
-from foldwise.cli.runs import compare
 from foldwise.errors import UserError
 from foldwise.storage import write_text
 from foldwise.tracking.history import History
 from foldwise.tracking.models import export_model
-from foldwise.tracking.runs import start_run, working_on
+from foldwise.tracking.runs import reported, start_run, working_on
 from foldwise.tracking.store import open_store
 
 
@@ -44,8 +43,8 @@ def test_a_run_from_python_is_whole_and_can_be_compared_promoted_and_loaded(runs
         assert {"report.html", "data.html", "plots"} <= files
         logged = store.client.get_logged_model(good.outputs.model_outputs[0].model_id)
         assert "cv/log_loss" in {metric.key for metric in logged.metrics}
-        assert history.compare(good, poor).verdict == "better"
-        assert history.register(good, "champion") == "models:/shop@champion"
+        assert history.compare(good, poor).comparison.verdict == "better"
+        assert history.registry.crown(good) == "models:/shop@champion"
     rows = customers(5, seed=1)
     expected = runs[0].model.answers(rows)
     pd.testing.assert_frame_equal(foldwise.load("champion").answers(rows), expected)
@@ -69,7 +68,8 @@ def test_logging_leaves_the_callers_own_mlflow_run_alone(runs, tmp_path):
 def test_reports_are_caught_up_only_if_they_are_about_that_training(runs, own):
     runs[0].trained.write(paths.TRAIN)
     runs[0].save(paths.REPORTS)  # whose page names the right training in either case
-    write_text(paths.REPORTED, runs[0 if own else 1].trained.record.fingerprint)
+    fingerprint = runs[0 if own else 1].trained.record.fingerprint
+    write_text(paths.REPORTED, reported(fingerprint, paths.REPORTS))
     with open_store() as store:
         [run] = History.of(store).runs
     assert ("test/log_loss" in run.data.metrics) == own
@@ -105,12 +105,3 @@ def test_latest_is_the_named_experiments_and_a_whole_id_needs_none(runs):
     expected = runs[0].model.answers(customers())
     for model in (foldwise.load(first), foldwise.load(experiment="shop")):
         pd.testing.assert_frame_equal(model.answers(customers()), expected)
-
-
-def test_runs_on_other_rows_are_not_passed_off_as_paired(runs, capsys):
-    other = foldwise.fit(customers(), "income", QUICK | {"split.seed": 1})
-    ids = [runs[0].log(), other.log()]
-    compare([], None, as_json=False)
-    assert "not paired" in capsys.readouterr().out
-    with pytest.raises(UserError, match="different rows"):
-        compare(ids, None, as_json=False)

@@ -10,7 +10,11 @@ import foldwise
 from foldwise.environment import run_and_exit
 
 EXAMPLES = ("pima", "shoppers", "churn", "banknote", "mnist")
-MODULES = {"runs": ("compare", "promote", "ui"), "models": ("predict", "export")}  # else project
+MODULES = {  # the other commands are in `project`
+    "runs": ("compare", "promote", "watch"),
+    "models": ("predict", "export"),
+    "ui": ("ui",),
+}
 ABOUT = "From a table to a tracked neural model whose scores can be believed."
 RUN = "latest, a run's name or id, or an alias such as champion"
 GETTING_STARTED = """to get going:
@@ -41,17 +45,22 @@ def parser() -> argparse.ArgumentParser:
 
     data, runs = argparse.ArgumentParser(add_help=False), argparse.ArgumentParser(add_help=False)
     add: Callable = data.add_argument
-    add("--data", type=_absolute, metavar="FILE", help="your table, or a copy of an example's")
+    files = {"action": "append", "default": [], "type": _absolute, "metavar": "FILE"}
+    add("--data", **files, help="your table, or a copy of an example's; repeat it to join files")
     add("--target", metavar="COLUMN", help="the column to predict")
     add("--test", type=_absolute, metavar="FILE", help="test on this file instead of a split")
     add("--group", metavar="COLUMN", help="score on other values of it, such as new patients")
     add("--time", metavar="COLUMN", help="score on its latest rows")
     add("--drop", action="extend", nargs="+", default=[], metavar="COLUMN", help="leave these out")
+    add("--name", help="of the experiment and the registered model; default: the first table's")
     add("--example", choices=EXAMPLES, help="use a well-known data set")
     add("--tutorial", action="store_true", help="with the example's tutorial recipe")
-    runs.add_argument("--experiment", metavar="NAME", help="default: the one last trained in")
+    runs.add_argument("--experiment", metavar="NAME", help="default: the project's")
     model = argparse.ArgumentParser(add_help=False, parents=[runs])
     model.add_argument("--model", default="latest", help=f"{RUN}; or a model's folder")
+
+    judging = argparse.ArgumentParser(add_help=False, parents=[runs])
+    judging.add_argument("--on", type=Path, metavar="FILE", help="judge on these labelled rows")
 
     add = command("init", "make a project that is ready for dvc repro", data)
     add("folder", type=Path, metavar="DIR")
@@ -59,7 +68,7 @@ def parser() -> argparse.ArgumentParser:
     command("upgrade", "bring this project to the installed foldwise and libraries")
     command("expect", "keep expectations inferred from today's data, to hold later files to")
 
-    add = command("compare", "rank the runs, or tell whether two really differ", runs)
+    add = command("compare", "rank the runs, or tell whether two really differ", judging)
     add("pair", nargs="*", metavar="RUN", help=f"none, or two: {RUN}")
     add("--json", dest="as_json", action="store_true", help="print JSON")
 
@@ -73,15 +82,22 @@ def parser() -> argparse.ArgumentParser:
     add("--apply", action="store_true", help="write the best trial to params.yaml")
     add("--scheduler", metavar="ADDRESS", help="run the trials on a Dask cluster")
 
-    add = command("promote", "make a run the champion, if it beats the present one", runs)
+    add = command("promote", "make a run the champion, if it beats the present one", judging)
     add("reference", nargs="?", default="latest", metavar="RUN", help=RUN)
     add("--force", action="store_true", help="even if it does not")
+
+    add = command("watch", "tell whether the champion has got worse; if so, exit with 3", runs)
+    add("file", type=Path, metavar="FILE", help="later rows, with their target")
+    add("--model", default="champion", help=f"default: champion; or {RUN}")
+    add("--json", dest="as_json", action="store_true", help="print JSON")
 
     add = command("predict", "score new rows", model)
     add("rows", nargs="+", metavar="FILE", help="a file, - for stdin, or a row as COLUMN=VALUE ...")
     add("-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output")
     add("--interval", type=float, metavar="SHARE", help="add a prediction interval, such as 0.9")
     add("--keep", action="append", default=[], metavar="COLUMN", help="carry each such column over")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="if it is not that of training")
+    add("--dates", choices=("day_first", "month_first"), help="if it is not that of training")
 
     add = command("export", "write a model as a folder that works anywhere", model)
     add("folder", type=Path, metavar="DIR")

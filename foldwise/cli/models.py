@@ -4,7 +4,7 @@ import csv
 import io
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,17 +15,17 @@ import pyarrow.csv
 from tqdm import tqdm
 
 from foldwise import paths
-from foldwise.api import load, locate
-from foldwise.data.infer import conform_target
-from foldwise.data.schema import WEIGHT, Schema
+from foldwise.data.infer import conform_target, conform_weights
 from foldwise.display import defused, defused_column
 from foldwise.drift import DriftCheck
 from foldwise.errors import UserError, counted, require_column
 from foldwise.evaluation import brief
 from foldwise.io.formats import read_batches
 from foldwise.io.source import ReadState
-from foldwise.io.values import read_numbers
+from foldwise.locating import located
+from foldwise.params import load_params
 from foldwise.storage import replacing
+from foldwise.stored import open_model
 from foldwise.tasks import Task
 
 BAR = "Predicting {percentage:3.0f}%|{bar:30}| {remaining} left"
@@ -39,11 +39,15 @@ def predict(
     experiment: str | None,
     keep: list[str],
     interval: float | None,
+    decimal: str | None = None,
+    dates: str | None = None,
 ) -> None:
     _check_files(rows, output)
-    loaded = load(model, experiment)
+    with _model(model, experiment) as folder:
+        loaded = open_model(folder).reading(decimal, dates)
+    _require_no_training_data(output)
     schema, drift, scores = loaded.schema, DriftCheck(loaded.profile), _Scores(loaded.task)
-    reader = schema.reader(level for column in loaded.profile.columns for level in column.counts)
+    reader = loaded.reader()
     count = 0
     bar = tqdm(total=1, bar_format=BAR, disable=None, leave=False, delay=1)
     with bar, _opened(output) as file, redirect_stdout(sys.stderr):  # the user's code may print
@@ -55,13 +59,31 @@ def predict(
             drift.update(typed)
             if schema.target in raw:
                 y = conform_target(raw[schema.target], schema)
-                scores.update(y, _weights(raw, schema), predictions)
+                scores.update(y, conform_weights(raw, schema), predictions)
             count += len(raw)
             bar.update(reader.share_done - bar.n)
     written = [f"Wrote {counted(count, 'row')} to {output}"] if output else []
     notes = [f"note: {found}" for found in (*reader.notes, *drift.findings())]
     for line in (*written, *notes, *scores.lines()):
         print(line, file=sys.stdout if output else sys.stderr)
+
+
+@contextmanager
+def _model(model: str, experiment: str | None) -> Iterator[Path]:
+    with located(model, experiment) as (folder, notes):
+        for note in notes:
+            print(f"note: {note}", file=sys.stderr)
+        yield folder
+
+
+def _require_no_training_data(output: Path | None) -> None:
+    if not output or not output.exists() or not (project := paths.enclosing_project()):
+        return
+    tables = [project / paths.RAW]
+    with suppress(UserError):
+        tables.append(project / load_params(project / paths.PARAMS).data.path)
+    if any(output.resolve().is_relative_to(table.resolve()) for table in tables):
+        raise UserError(f"-o {output} would overwrite the project's data. Name another file.")
 
 
 def _is_typed(rows: list[str]) -> bool:
@@ -129,14 +151,6 @@ def _for_csv(name: str, values: pd.Series) -> pd.Series:
     return values.astype(np.float32) if name.startswith("probability_") else values
 
 
-def _weights(raw: pd.DataFrame, schema: Schema) -> np.ndarray:
-    """Those of data.weight, if the rows have its column. One that cannot be read is 0."""
-    for column in schema.columns:
-        if column.reason == WEIGHT and column.name in raw:
-            return np.nan_to_num(read_numbers(raw[column.name]).values(column.decimal)).clip(0)
-    return np.ones(len(raw))
-
-
 class _Scores:
     """For new rows that come with their target, gathered batch by batch."""
 
@@ -167,5 +181,6 @@ class _Scores:
 def export(folder: Path, model: str, experiment: str | None, onnx: bool) -> None:
     from foldwise.tracking.models import export_model
 
-    export_model(locate(model, experiment), paths.require_empty(folder), onnx)
+    with _model(model, experiment) as source:
+        export_model(source, paths.require_empty(folder), onnx)
     print(f"Wrote {folder}. Its README.md says how to use it.")

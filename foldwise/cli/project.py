@@ -2,12 +2,13 @@
 
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import foldwise
 from foldwise import paths
-from foldwise.environment import dvc, keep_compiled
+from foldwise.environment import dvc, git, keep_compiled
 from foldwise.errors import UserError
 from foldwise.params import as_yaml, edit_params, load_params
 from foldwise.project.create import Choice, Example, create_project, use_data
@@ -51,6 +52,8 @@ def expect() -> None:
     if paths.KEPT_SUITE.exists():
         raise UserError(f"{paths.KEPT_SUITE} may hold your edits. Delete it to infer it anew.")
     keep_suite(pipeline.ingest(load_params()), paths.KEPT_SUITE)
+    with suppress(UserError):  # `dvc exp run --temp` copies only what git knows of
+        git("add", "--", str(paths.KEPT_SUITE))
     print(f"Wrote {paths.KEPT_SUITE}. From now on, validate holds the data to it.")
 
 

@@ -1,76 +1,84 @@
-"""The commands about runs: compare, promote and ui."""
+"""The commands that judge runs: compare, promote and watch."""
 
 import json
 import math
-import os
-import socket
-import subprocess
-import sys
-import time
-import webbrowser
-from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
-
-import requests
 
 from foldwise import paths
 from foldwise.comparison import COVERS, ONE_FOLD
 from foldwise.display import figure, span
 from foldwise.errors import UserError
-from foldwise.params import as_yaml
-from foldwise.tracking.history import CHAMPION, SHORT_ID, History, Run, loss_of
-from foldwise.tracking.runs import DIGEST, VIEW_ADDRESS, params_of
+from foldwise.locating import stale_notes
+from foldwise.pairing import Pairing
+from foldwise.params import as_yaml, set_project_name
+from foldwise.tracking.history import ONLY_HERE, SHORT_ID, History, Run, loss_of
+from foldwise.tracking.registry import CHAMPION
+from foldwise.tracking.runs import DIGEST, log_watch, params_of
 from foldwise.tracking.store import open_store
+from foldwise.watching import check
 
 MOST_RANKED = 20
 OVERRULE = "The champion stays; --force overrules that."
-LOOPBACK = "127.0.0.1"
-# MLflow's defaults start sixteen processes.
-LEAN = {"MLFLOW_WORKERS": "1", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+WORSE = 3  # watch's exit status; 1 is an error, and 2 a mistake in the command
 
 
-def compare(pair: list[str], experiment: str | None, as_json: bool) -> None:
+def compare(pair: list[str], experiment: str | None, as_json: bool, on: Path | None = None) -> None:
     if len(pair) not in (0, 2):
         raise UserError("Name two runs to compare, or none to rank them all.")
     with open_store(paths.require_runs()) as store:
-        history = History.of(store, experiment)
+        history = History.of(store, experiment, *pair[:1])
         runs = [history.find(reference) for reference in pair]
-        result, lines = _two(history, *runs) if runs else _ranking(history, as_json)
+        result, lines = _two(history, runs, on) if runs else _ranking(history, as_json, on)
     print(json.dumps(result | {"covers": COVERS}, indent=2) if as_json else "\n".join(lines))
 
 
-def _two(history: History, a: Run, b: Run) -> tuple[dict[str, Any], list[str]]:
-    comparison = history.compare(a, b)
-    entries = _entries([a, b])
-    sentence = comparison.sentence(*(f'"{run.info.run_name}"' for run in (a, b)))
-    result = {"runs": entries, **asdict(comparison), "verdict": comparison.verdict}
-    return result, [*_table(entries), "", sentence, COVERS]
+def _two(history: History, runs: list[Run], on: Path | None) -> tuple[dict[str, Any], list[str]]:
+    pairing, entries = history.compare(runs[0], runs[1], on), _entries(runs)
+    sentence = pairing.comparison.sentence(*(f'"{run.info.run_name}"' for run in runs))
+    lines = [*_table(entries), "", sentence, pairing.which, COVERS]
+    return {"runs": entries, **_as_json(pairing)}, lines
 
 
-def _ranking(history: History, whole: bool) -> tuple[dict[str, Any], list[str]]:
-    """Scores on other data cannot be ranked with those on today's, so such runs come last."""
+def _as_json(pairing: Pairing) -> dict[str, Any]:
+    rows = {"rows": pairing.rows, "which_rows": pairing.which}
+    return asdict(pairing.comparison) | {"verdict": pairing.comparison.verdict} | rows
+
+
+def _ranking(history: History, whole: bool, on: Path | None) -> tuple[dict[str, Any], list[str]]:
+    """Each run goes by its loss over the newest one's, on the rows that the two can share."""
     if not history.runs:
         raise UserError(f'The experiment "{history.name}" has no finished run. Run dvc repro.')
-    today = history.runs[0].data.tags[DIGEST]
+    scored = [run for run in history.runs if on or loss_of(run) is not None] or history.runs
+    newest = next((run for run in scored if run.info.run_id == history.latest), scored[0])
+    if on:
+        history.compare(newest, newest, on)  # a file that cannot be used is an error
+    ratios, reasons = {newest.info.run_id: 1.0}, {}
+    for run in history.runs:
+        try:
+            if run is not newest:
+                ratios[run.info.run_id] = history.compare(run, newest, on).ratio
+        except UserError as reason:
+            reasons[run.info.run_id] = str(reason)
 
-    def rank(run: Run) -> tuple[bool, str, float]:
-        loss, digest = loss_of(run), run.data.tags[DIGEST]
-        return digest != today, digest, math.inf if loss is None else loss
-
-    runs = sorted(history.runs, key=rank)[: None if whole else MOST_RANKED]
-    entries = _entries(runs)
+    runs = sorted(history.runs, key=lambda run: ratios.get(run.info.run_id, math.inf))
+    entries = _entries(runs := runs[: None if whole else MOST_RANKED])
     for entry, other in zip(entries[1:], runs[1:], strict=True):
         try:
-            comparison = history.compare(other, runs[0])
-            entry["against_first"] = asdict(comparison) | {"verdict": comparison.verdict}
+            if other.info.run_id in reasons:
+                raise UserError(reasons[other.info.run_id])
+            entry["against_first"] = _as_json(history.compare(other, runs[0], on))
         except UserError as reason:
             entry["against_first"] = {"verdict": "not paired", "reason": str(reason)}
 
-    lines = [f"{history.name}: ranked by out-of-fold loss, lowest first", "", *_table(entries), ""]
+    by = f"loss on {on}" if on else "out-of-fold loss"
+    by += " on the rows that they share" * (not on and "data" in entries[0]["params"])
+    lines = [f"{history.name}: ranked by {by}, lowest first", "", *_table(entries), ""]
     if hidden := len(history.runs) - len(runs):
         lines.append(f"{hidden:,} more runs are in --json.")
     verdicts = [entry["against_first"] for entry in entries[1:]]
+    lines += dict.fromkeys(v["which_rows"] for v in verdicts if "which_rows" in v)
     lines += dict.fromkeys(f"Not paired: {v['reason']}" for v in verdicts if "reason" in v)
     if any(verdict.get("folds") == 1 for verdict in verdicts):
         lines.append(ONE_FOLD)
@@ -110,69 +118,45 @@ def _table(entries: list[dict[str, Any]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def promote(reference: str, experiment: str | None, force: bool) -> None:
-    with open_store(paths.require_runs()) as store:
+def promote(reference: str, experiment: str | None, force: bool, on: Path | None = None) -> None:
+    with open_store(project := paths.require_runs()) as store, store.lock:
         history = History.of(store, experiment, reference)
-        challenger, champion = history.find(reference), history.aliased(CHAMPION)
+        challenger, champion = history.find(reference), history.registry.aliased(CHAMPION)
         name = f'"{challenger.info.run_name}"'
-        if champion and champion.info.run_id == challenger.info.run_id:
+        if challenger.info.run_id == history.latest and reference == "latest":
+            for note in stale_notes(project):
+                print(f"note: {note}")
+        if champion and champion.run_id == challenger.info.run_id:
             print(f"{name} is the champion already.")
             return
         if champion and not force:
             try:
-                comparison = history.compare(challenger, champion)
+                pairing = history.compare(challenger, history.find(CHAMPION), on)
             except UserError as reason:
                 raise UserError(f"{reason} {OVERRULE}") from None
-            sentence = comparison.sentence(name, "the champion")
-            if comparison.verdict != "better":
-                raise UserError(f"{sentence} {OVERRULE}")
-            print(sentence)
-        print(f"{name} is now the champion: {history.register(challenger, CHAMPION)}")
+            verdict = f"{pairing.comparison.sentence(name, 'the champion')} {pairing.which}"
+            if pairing.comparison.verdict != "better":
+                raise UserError(f"{verdict} {OVERRULE}")
+            print(verdict)
+        print(f"{name} is now the champion: {history.registry.crown(challenger)}")
+        if not champion and not store.server:
+            print(ONLY_HERE)
+        if not store.name and history.latest is not None and (project / paths.VARIABLES).exists():
+            set_project_name(history.name, project)  # so that the address outlasts the file's name
 
 
-def ui(experiment: str | None, port: int, browser: bool) -> None:
+def watch(file: Path, model: str, experiment: str | None, as_json: bool) -> int:
     with open_store(paths.require_runs()) as store:
-        view = VIEW_ADDRESS.format(History.of(store, experiment).experiment_id)
-    if store.server and store.server.startswith("http"):
-        _show(store.server.rstrip("/") + view, browser)
-        return
-
-    _require_free(port)
-    address = store.server or f"sqlite:///{store.home / paths.DATABASE}"
-    command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", address]
-    command += ["--host", LOOPBACK, "--port", str(port)]
-    log = store.home / paths.ARTIFACTS / "ui.log"
-    log.parent.mkdir(exist_ok=True)
-    with log.open("w") as file:
-        server = subprocess.Popen(command, env=os.environ | LEAN, stdout=file, stderr=file)
-    try:
-        while not _answers(port):
-            if server.poll() is not None:
-                raise UserError(f"MLflow's server did not start. Its reason is in {log}.")
-            time.sleep(0.1)
-        _show(f"http://{LOOPBACK}:{port}{view}", browser)
-        print("Press Ctrl-C to stop.", flush=True)
-        with suppress(KeyboardInterrupt):
-            server.wait()
-    finally:
-        server.terminate()
-        server.wait()
-
-
-def _show(address: str, browser: bool) -> None:
-    print(f"The runs are at {address}", flush=True)
-    if browser:
-        webbrowser.open(address)
-
-
-def _require_free(port: int) -> None:
-    try:
-        socket.create_server((LOOPBACK, port)).close()
-    except (OSError, OverflowError):
-        raise UserError(f"Port {port} is taken or not allowed. Give another --port.") from None
-
-
-def _answers(port: int) -> bool:
-    with suppress(requests.RequestException):
-        return requests.get(f"http://{LOOPBACK}:{port}/health", timeout=5, proxies={"http": ""}).ok
-    return False
+        history = History.of(store, experiment, model)
+        run = history.find(model)
+        found = check(history.contender(run), run.data.metrics, file)
+        text = "\n".join(
+            found.lines("The champion" if model == CHAMPION else f'"{run.info.run_name}"')
+        )
+        figures = {f"claimed_{found.loss_name}": found.claimed, "rows": found.rows}
+        figures |= {"worse": found.verdict == "worse", "drift_findings": len(found.drift)}
+        log_watch(
+            store, run, file, {k: float(v) for k, v in (found.metrics | figures).items()}, text
+        )
+    print(json.dumps(asdict(found) | {"run_id": run.info.run_id}, indent=2) if as_json else text)
+    return WORSE if found.verdict == "worse" else 0

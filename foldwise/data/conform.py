@@ -11,13 +11,30 @@ from foldwise.custom import UserFunction
 from foldwise.data.schema import Column, Schema
 from foldwise.errors import UserError, did_you_mean, quoted
 from foldwise.io.cells import GAPS, blanked, cell_error, distinct, level, unique_names
-from foldwise.io.values import Mark, ParsedDates, ParsedNumbers, iso_dates, read_dates, read_numbers
+from foldwise.io.values import (
+    Mark,
+    ParsedDates,
+    ParsedNumbers,
+    iso_dates,
+    may_group,
+    read_dates,
+    read_each,
+    read_numbers,
+)
 from foldwise.params import ColumnKind
 
 _TRUE = ("true", "t", "yes", "y", "1")
 _FALSE = ("false", "f", "no", "n", "0")
 _BOOLEANS = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0) | dict.fromkeys(GAPS, -1)
 AMBIGUOUS = "could have the day or the month first."
+_EITHER_MARK = (
+    "could have a decimal mark or a thousands mark: training points to one, and these rows to the "
+    "other. Write it as 1234 or 1.2340, or name the decimal mark, as in predict --decimal ,"
+)
+_OTHER_ORDER = (
+    f"{AMBIGUOUS} Training had one order, and other rows here have the other. Write dates as "
+    "2020-12-31, or name the order, as in predict --dates day_first"
+)
 _FIX = "Correct it or leave it blank."
 
 
@@ -30,16 +47,42 @@ def conform(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
         given = for_function(conform(frame, schema.given))
         frame = derived(schema.derive, given).set_axis(frame.index)
     raw = _select(frame, schema)
-    numbers = {c: read_numbers(values) for c, values in raw.items() if c.kind == "number"}
-    # One column with another decimal mark than in training shows that the rows come from elsewhere.
-    mark = next((n.mark for c, n in numbers.items() if n.mark and n.mark != c.decimal), None)
-    arrays = {}
-    for column, values in raw.items():
-        if column.kind == "number":
-            arrays[column.name] = as_numbers(values, numbers.pop(column), mark or column.decimal)
-        else:
-            arrays[column.name] = typed(values, column)
+    numbers = _numbers({column: raw[column] for column in raw if column.kind == "number"})
+    arrays = {c.name: numbers.pop(c) if c in numbers else typed(raw[c], c) for c in raw}
     return pd.DataFrame(arrays, index=pd.RangeIndex(len(frame)), copy=False)
+
+
+def _numbers(raw: dict[Column, pd.Series]) -> dict[Column, np.ndarray]:
+    """Only a row's own cells settle how its 1,234 is read. Other rows can only refuse that.
+
+    If a cell of the row proves another decimal mark than training had, that mark counts. Else
+    the column's size decides if it was always small, and else training's mark does.
+    """
+    read = {column: read_numbers(values) for column, values in raw.items()}
+    arrays = {c: as_numbers(raw[c], read[c], c.decimal) for c in raw}
+    texts = [column for column, values in raw.items() if values.dtype.kind == "O"]
+    foreign = [mark for c in texts for mark in read[c].marks if mark != c.decimal]
+    doubts = [
+        may_group(raw[c], ".," if foreign else c.thousands) for c in texts if foreign or c.small
+    ]
+    if not np.any(doubts):
+        return arrays
+
+    rows = np.any(doubts, axis=0)
+    cells, own = {c: read_each(raw[c][rows]) for c in texts}, np.full(rows.sum(), "")
+    for column, numbers in cells.items():
+        own = np.where(numbers.proofs == column.thousands, column.thousands, own)
+    for column, numbers in cells.items():
+        point, comma = np.abs(numbers.by_point), np.abs(numbers.by_comma)
+        usual = np.where(point < comma, ".", ",") if column.small else column.decimal
+        marks, doubtful = np.where(own == "", usual, own), np.abs(point - comma) > 0
+        shown = read[column].mark or next(iter(foreign), None)
+        shown = shown or (column.decimal if any(read[c].marks for c in texts) else None)
+        if shown and (clash := doubtful & (own == "") & (marks != shown)).any():
+            raise cell_error(raw[column][rows], clash, _EITHER_MARK)
+        arrays[column] = arrays[column].astype(np.float64)
+        arrays[column][np.flatnonzero(rows)[doubtful]] = numbers.by(marks)[doubtful]
+    return arrays
 
 
 def for_function(rows: pd.DataFrame) -> pd.DataFrame:
@@ -109,6 +152,8 @@ def _as_booleans(values: pd.Series) -> pd.arrays.BooleanArray:
 
 def as_dates(values: pd.Series, dates: ParsedDates, column: Column) -> np.ndarray:
     day_first = column.day_first if dates.day_first is None else dates.day_first
+    if column.day_first not in (None, day_first) and dates.ambiguous.any():
+        raise cell_error(values, dates.ambiguous, _OTHER_ORDER)
     if day_first is None and dates.ambiguous.any():
         remedy = "Write dates as 2020-12-31, or train with data.dates: day_first or month_first."
         raise cell_error(values, dates.ambiguous, f"{AMBIGUOUS} {remedy}")

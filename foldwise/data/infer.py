@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.data.conform import as_categories, as_dates, as_strings, typed
-from foldwise.data.schema import Column, Schema
+from foldwise.data.schema import WEIGHT, Column, Schema
 from foldwise.errors import UserError, counted, quoted
 from foldwise.io.cells import GAPS, TRUTHS, aliases, blanked, cell_error, distinct, level
 from foldwise.io.values import (
@@ -98,8 +98,11 @@ def _read_as(kind: ColumnKind, values: pd.Series, params: DataParams, mark: Mark
         numbers, mark = _settled(values, mark, "or add the column to data.categorical")
         huge = (np.abs(numbers.by_point) > LARGEST).any()
         reason = "infinite and huge values are read as missing" if huge else ""
-        column = Column(name=str(values.name), kind=kind, decimal=mark, reason=reason)
-        return column, numbers.values(mark)
+        array = numbers.values(mark)
+        small = not (np.abs(array) >= 100).any()
+        return Column(
+            name=str(values.name), kind=kind, decimal=mark, small=small, reason=reason
+        ), array
     column = Column(name=str(values.name), kind=kind)
     return column, typed(values, column)
 
@@ -263,12 +266,26 @@ def checked_target(values: pd.Series, schema: Schema) -> np.ndarray:
     y = conform_target(values, schema)
     if not schema.labels:
         typed(values, Column(name=schema.target, kind="number"))  # names a typo
-    elif unknown := set(_spellings(values[np.isnan(y)])[1]) - {"", "NA"}:
+    elif unknown := unknown_labels(values, schema):
         raise UserError(
-            f"It has the labels {quoted(sorted(unknown))}, which training lacks: training has "
+            f"It has the labels {quoted(unknown)}, which training lacks: training has "
             f"{quoted(schema.labels)}. Spell them alike in both files, or remove those rows."
         )
     return y
+
+
+def unknown_labels(values: pd.Series, schema: Schema) -> tuple[str, ...]:
+    """The classes that `values` has and the schema lacks."""
+    values = blanked(values, schema.missing)[np.isnan(conform_target(values, schema))]
+    return tuple(sorted(set(_spellings(values)[1]) - {"", "NA"})) if schema.labels else ()
+
+
+def conform_weights(raw: pd.DataFrame, schema: Schema) -> np.ndarray:
+    """Those of data.weight, if the rows have its column. One that cannot be read is 0."""
+    for column in schema.columns:
+        if column.reason == WEIGHT and column.name in raw:
+            return np.nan_to_num(read_numbers(raw[column.name]).values(column.decimal)).clip(0)
+    return np.ones(len(raw))
 
 
 def _task_of_numbers(values: pd.Series) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 """A user's file or frame, and the columns derived from it, become one typed table."""
 
 import hashlib
-import re
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,14 +16,15 @@ from foldwise.data.conform import conform, derived, for_function, kind_of, typed
 from foldwise.data.infer import Target
 from foldwise.data.schema import NOT_RETURNED, WEIGHT, Column, Dataset, Schema, Source, stack
 from foldwise.display import shown
+from foldwise.environment import file_digest
 from foldwise.errors import UserError, counted, require_column
 from foldwise.io.cells import blanked, spell, unique_names
-from foldwise.io.formats import NPZ_TARGET, NPZ_TARGET_NAMES, read_npz, read_whole
+from foldwise.io.formats import NPZ_TARGET, NPZ_TARGET_NAMES, read_npz, read_table, read_whole
 from foldwise.io.source import ReadState, check_columns, is_arrays, naming, unpacked
 from foldwise.io.values import read_numbers
 from foldwise.params import DataParams
+from foldwise.paths import table_name
 
-_ENDINGS = r"(\.(csv|tsv|txt|data|parquet|jsonl?|ndjson|arff))?\.(gz|bz2|xz|zst|zip)$|\.\w+$"
 _LABEL_DTYPES = {"string": "object", "floating": "float64"}
 PROBED_ROWS = 500  # on which data.derive is held to making each row from that row alone
 LONE_ROWS = 12
@@ -66,8 +66,7 @@ def read_dataset(
     later = schema.reader(level for dtype in categories for level in dtype.categories)
     with naming(params.test or (path if frame is None else "test")):
         if params.test:
-            with unpacked(Path(params.test)) as file:
-                test = read_whole(file, later)
+            test = read_table(Path(params.test), later)
         if test is not None:
             parts.append(_test_rows(test, schema, train, params, later.notes))
     notes += [f"Test file: {note}" for note in later.notes]
@@ -76,12 +75,13 @@ def read_dataset(
     y = np.concatenate([part.y for part in parts]).astype(schema.task.dtype)
     lines = np.concatenate([part.table.index.to_numpy(np.int64) for part in parts])
     source = Source(
-        name=re.sub(_ENDINGS, "", path.name, flags=re.IGNORECASE) or path.name,
+        name=table_name(path),
         path=params.path,
         test_path=params.test,
         digest=_digest(table),
         test_rows=len(table) - len(train.table),
         encoding=state.encoding_found,
+        md5=file_digest(path) if frame is None else None,
         notes=tuple(notes),
     )
     dataset = Dataset(table, y, lines, schema, source)
@@ -124,6 +124,8 @@ def _raw(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _content(path: Path, state: ReadState) -> tuple[dict[str, pd.Series], Any, Any]:
     """A file's raw columns, and the test rows and image shape that an .npz may bring."""
+    if path.is_dir():
+        return dict(read_table(path, state).items()), None, None
     with unpacked(path) as file:
         if not is_arrays(file):
             return dict(read_whole(file, state).items()), None, None

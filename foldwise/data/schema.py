@@ -34,9 +34,14 @@ class Column(Frozen):
     reason: str = ""  # why it has this kind, where that is worth a word
     dropped: bool = False  # named in data.drop or data.weight, or not returned by data.derive
     decimal: Literal[".", ","] = "."  # number: how 1,234 is read where nothing else settles it
+    small: bool = False  # number: always below 100, so that 1,234 is a little over one
     day_first: bool | None = None  # date: the same for 03/04/2020; None if training did not show
     last_year: int = 2049  # date: a two-digit year falls in the hundred years that end here
     aliases: tuple[tuple[str, str], ...] = ()  # category: (as another program has it, the level)
+
+    @property
+    def thousands(self) -> str:
+        return "," if self.decimal == "." else "."
 
     @property
     def dropped_by(self) -> str:
@@ -81,6 +86,16 @@ class Schema(Record):
         columns = tuple(c.model_copy(update=changes) if c.name == name else c for c in self.columns)
         return self.model_copy(update={"columns": columns})
 
+    def written_with(self, decimal: str | None, dates: str | None) -> Self:
+        """For rows whose decimal mark, or order of day and month, is known."""
+        changes: dict[str, object] = {"decimal": decimal, "small": False} if decimal else {}
+        changes |= {"day_first": dates == "day_first"} if dates else {}
+        if self.underived:
+            return self.model_copy(update={"underived": self.given.written_with(decimal, dates)})
+        columns = tuple(column.model_copy(update=changes) for column in self.columns)
+        target = {"target_decimal": decimal or self.target_decimal}
+        return self.model_copy(update={"columns": columns} | target)
+
     @property
     def names(self) -> list[str]:
         """Every column of the training file in its order, the target too."""
@@ -99,12 +114,13 @@ class Schema(Record):
 class Source(Record):
     """Where a data set came from."""
 
-    name: str  # the file's name without its endings; names the MLflow experiment
+    name: str  # the file's name without its endings
     path: str
     test_path: str | None
     digest: str  # of the typed rows before data.derive; the same for any file format
     test_rows: int  # how many of the last rows are a given test set
     encoding: str | None = None  # of a text file
+    md5: str | None = None  # of the file, as DVC has it
     notes: tuple[str, ...] = ()  # sentences on what reading skipped or changed
 
 

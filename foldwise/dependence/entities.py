@@ -90,6 +90,11 @@ def entity_candidates(dataset: Dataset) -> Iterator[Entities]:
 
 
 def _repeated_parts(values: pd.Series) -> Iterator[Entities]:
+    return (Entities(str(values.name), codes, part=True) for _, codes in part_patterns(values))
+
+
+def part_patterns(values: pd.Series) -> Iterator[tuple[str, np.ndarray]]:
+    """Each pattern whose first group repeats as an entity's name would, with that part's codes."""
     if values.dtype.kind in "biufM":
         return
     texts = values.astype("str")
@@ -97,7 +102,7 @@ def _repeated_parts(values: pd.Series) -> Iterator[Entities]:
         if texts[:SAMPLED_ROWS].str.fullmatch(pattern).mean() > 0.9:
             codes = codes_of(texts.str.replace(pattern, r"\1", regex=True))
             if _repeats(codes, 0.5):
-                yield Entities(str(values.name), codes, part=True)
+                yield pattern, codes
 
 
 def _repeats(codes: np.ndarray, share: float) -> bool:

@@ -293,6 +293,6 @@ def encode_rows(dataset: Dataset, split: Split, added: Augmented, params: Encode
         done += len(chunk)
     codes, task = np.concatenate(levels), schema.task
     target_encoder, encoded = fit_target_encoder(codes, rows, len(positions), members, task)
-    profile, inputs = profile_of(original, schema), inputs._replace(rates=encoded)
+    profile, inputs = profile_of(original, schema, design.time), inputs._replace(rates=encoded)
     encoders = encoder, target_encoder
     return Encoded(dataset.source, schema, design, profile, *encoders, inputs, rows, members)

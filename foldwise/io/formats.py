@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple
@@ -28,7 +28,7 @@ ENCODING_BYTES = 2**25
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
-def read_batches(file: Path | BinaryIO, state: ReadState) -> Iterator[pd.DataFrame]:
+def read_batches(file: Path | BinaryIO, state: ReadState) -> Generator[pd.DataFrame, None, None]:
     """As raw_batches, from a path or a stream. A file with only a header gives one empty batch."""
     name = file if isinstance(file, Path) else "the input"
     with source.naming(name), source.unpacked(file) as raw:
@@ -120,6 +120,27 @@ def _array_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame]:
         yield table.iloc[start : start + size]
 
 
+def read_table(path: Path, state: ReadState) -> pd.DataFrame:
+    """A whole file, or a folder's files one below the other, in the order of their names."""
+    if not path.is_dir():
+        with source.unpacked(path) as file:
+            return read_whole(file, state)
+    parts, header = {}, state.header
+    for part in sorted(path.glob("[!._]*")):
+        if part.suffix != ".dvc":
+            state.header = header
+            with source.naming(part.name):
+                parts[part.name] = read_table(part, state)
+    if not parts:
+        raise UserError("It is an empty folder. Name a file.")
+    first, *others = parts
+    for name in others:
+        if odd := parts[name].columns.symmetric_difference(parts[first].columns).tolist():
+            raise UserError(f"Only one of {first} and {name} has {quoted(odd)}. Make them alike.")
+    state.notes.append(f"Read {quoted(parts)} as one table. Lines are counted within each file.")
+    return pd.concat(parts.values())
+
+
 def read_whole(file: IO[bytes], state: ReadState) -> pd.DataFrame:
     batches: list[pd.DataFrame] = []
     for batch in raw_batches(file, state):
@@ -199,6 +220,11 @@ def _text_batches(file: IO[bytes], state: ReadState) -> Iterator[pd.DataFrame]:
                 batches = _json_batches(lines, whole=start.lstrip().startswith("["))
             elif re.search(r"^[ \t]*@relation\s", start, re.IGNORECASE | re.MULTILINE):
                 batches = _arff_batches(lines)
+            elif _is_one_column(
+                start, state.training
+            ):  # so a comma is text, and a blank line a row
+                rows: Iterator[Row] = ((n, c or [""]) for n, c in _delimited_rows(lines, "\x1f"))
+                batches = grid_batches(rows, _text_columns, state)
             else:
                 rows = _delimited_rows(lines, _delimiter(start, state.training))
                 batches = grid_batches(rows, _text_columns, state)
@@ -230,6 +256,11 @@ def _encoding(file: IO[bytes], state: ReadState) -> str:
     if not named and not encoding.lower().startswith("utf"):
         state.notes.append(f"Read as {encoding}. If letters look wrong, set data.encoding.")
     return encoding
+
+
+def _is_one_column(start: str, training: Layout | None) -> bool:
+    header = start.lstrip().partition("\n")[0].strip().strip('"')
+    return training is not None and training.orders[2] == [header]
 
 
 def _delimiter(start: str, training: Layout | None) -> str:

@@ -71,6 +71,8 @@ def _data_rows(rows: Iterator[Row], width: int, header: Any, state: ReadState) -
         yield row
     if remarks := [line for line, cells in held if not _is_empty(cells)]:
         state.notes.append(f"Skipped {_lines(remarks)} below the table.")
+    elif held and state.training:
+        state.notes.append(f"Skipped the empty {_lines([line for line, _ in held])} at the end.")
 
 
 def _lines(numbers: list[int]) -> str:

@@ -2,9 +2,9 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -59,7 +59,21 @@ class ParsedNumbers:
     by_point: np.ndarray  # [rows], NaN for missing or unreadable; 1,234 is 1234 here
     by_comma: np.ndarray  # the same, but 1,234 is 1.234
     unreadable: np.ndarray  # [rows] of bool
-    mark: Mark | None = None  # the decimal mark that the column's own values prove
+    marks: frozenset[Mark] = frozenset()  # the decimal marks that the column's own values prove
+    proofs: np.ndarray | None = None  # from read_each: [rows] the mark that a cell proves, or ""
+
+    @property
+    def mark(self) -> Mark | None:
+        return min(self.marks) if len(self.marks) == 1 else None
+
+    def without_proof(self, rows: np.ndarray) -> "ParsedNumbers":
+        """Cells that were numbers already say nothing of how the texts are written."""
+        assert self.proofs is not None
+        proofs = np.where(rows, "", self.proofs)
+        return replace(self, marks=frozenset(np.unique(proofs).tolist()) - {""}, proofs=proofs)
+
+    def by(self, marks: Mark | np.ndarray) -> np.ndarray:
+        return np.where(marks == ".", self.by_point, self.by_comma)
 
     def values(self, fallback: Mark) -> np.ndarray:
         """int64 if all are whole, else float64. What float32 cannot hold, such as inf, is NaN."""
@@ -87,10 +101,25 @@ def read_numbers(values: pd.Series) -> ParsedNumbers:
     if len(values) >= 32 and pd.api.types.infer_dtype(values) == "string":
         with suppress(pa.ArrowInvalid):
             return _read_regular(pa.array(values, from_pandas=True))
-    if dtype == np.dtype(object):
+    return read_each(values)
+
+
+def read_each(values: pd.Series) -> ParsedNumbers:
+    """The slow way, cell by cell."""
+    if values.dtype == np.dtype(object):
         # An exponent keeps a true 1.234 from being taken for a text with a thousands mark.
+        native = np.array([isinstance(x, float | Decimal) for x in values], bool)
         values = values.map(lambda x: f"{x:.17e}" if isinstance(x, float | Decimal) else x)
+        return _read_spelled(*distinct(values)).without_proof(native)
     return _read_spelled(*distinct(values))
+
+
+def may_group(values: pd.Series, marks: str) -> np.ndarray:
+    """[rows] True where one of `marks` has three digits after it, as a thousands mark would."""
+    pattern = rf"[1-9]\d{{0,2}}[{marks}]\d{{3}}(?:\D|$)"
+    if len(values) < 32 or not isinstance(values.dtype, pd.StringDtype):
+        return np.array([isinstance(c, str) and bool(re.search(pattern, c)) for c in values], bool)
+    return values.str.contains(pattern, na=False).to_numpy(bool)
 
 
 def is_number(cell: object) -> bool:
@@ -98,8 +127,8 @@ def is_number(cell: object) -> bool:
     return bool(_PLAIN.fullmatch(text) or _values_by_mark(text))
 
 
-def _certain(values: np.ndarray, mark: Mark | None = None) -> ParsedNumbers:
-    return ParsedNumbers(values, values, np.zeros(len(values), dtype=bool), mark)
+def _certain(values: np.ndarray, *marks: Mark) -> ParsedNumbers:
+    return ParsedNumbers(values, values, np.zeros(len(values), dtype=bool), frozenset(marks))
 
 
 def _read_native(cells: np.ndarray) -> ParsedNumbers:
@@ -147,18 +176,17 @@ def _by_mark(texts: pa.Array, mark: Mark) -> np.ndarray:
 
 def _read_spelled(codes: np.ndarray, texts: list[str]) -> ParsedNumbers:
     by_point, by_comma, unreadable = [], [], []
-    proven: set[Mark] = set()
+    proofs: list[Any] = []
     for text in texts:
         by_mark = _values_by_mark(text)
         only = next(iter(by_mark.values()), np.nan)
         by_point.append(by_mark.get(".", only))
         by_comma.append(by_mark.get(",", only))
         unreadable.append(not by_mark and text.lower() not in GAPS)
-        if len(by_mark) == 1:
-            proven.update(by_mark)
-    mark = proven.pop() if len(proven) == 1 else None
+        proofs.append(min(by_mark) if len(by_mark) == 1 else "")
     point, comma = np.array(by_point)[codes], np.array(by_comma)[codes]
-    return ParsedNumbers(point, comma, np.array(unreadable, dtype=bool)[codes], mark)
+    wrong, marks = np.array(unreadable, dtype=bool)[codes], frozenset(filter(None, proofs))
+    return ParsedNumbers(point, comma, wrong, marks, np.array(proofs, "U1")[codes])
 
 
 def _values_by_mark(text: str) -> dict[Mark, float]:

@@ -24,7 +24,7 @@ from foldwise.nn.models import UserModel, keras_model
 from foldwise.nn.network import Fit, Observer, Plan, TrainConfig
 from foldwise.ops import Tensor
 from foldwise.split import Member
-from foldwise.storage import read_arrays, write_arrays
+from foldwise.storage import DAMAGE, read_arrays, write_arrays
 from foldwise.tasks import Task
 
 Scores = dict[str, tf.Tensor]
@@ -224,7 +224,11 @@ class Trainer:
         write_arrays(path, arrays | self.kept | {"state": json.dumps(vars(self.state))})
 
     def _restore(self, path: Path) -> None:
-        self.kept = read_arrays(path)
+        try:
+            self.kept = read_arrays(path)
+        except DAMAGE:
+            print("A checkpoint is damaged, so that network starts anew", flush=True)
+            return
         self.state = TrainState(**json.loads(str(self.kept.pop("state"))))
         for name, variable in self._variables.items():
             variable.assign(self.kept.pop(name))

@@ -5,15 +5,27 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
-from contextlib import chdir, suppress
+from contextlib import chdir, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from foldwise import paths
-from foldwise.environment import PACKAGE, dvc, git
-from foldwise.errors import UserError
-from foldwise.params import Params, Section, edit_params, flatten, read_yaml
+from foldwise.environment import PACKAGE, dvc, file_digest, git
+from foldwise.errors import UserError, require_column
+from foldwise.io.cells import spell
+from foldwise.io.formats import NPZ_TARGET, NPZ_TARGET_NAMES, read_batches
+from foldwise.io.source import ReadState
+from foldwise.params import (
+    Params,
+    Section,
+    checked_name,
+    edit_params,
+    flatten,
+    project_name,
+    read_yaml,
+    set_project_name,
+)
 from foldwise.project.release import TEMPLATE, write_files
 from foldwise.storage import copy_file
 
@@ -66,7 +78,7 @@ class Example(Section):
 class Choice:
     """The options of `init` and `use`."""
 
-    data: Path | None = None
+    data: Sequence[Path] = ()
     target: str | None = None
     test: Path | None = None
     example: str | None = None
@@ -74,6 +86,7 @@ class Choice:
     group: str | None = None
     time: str | None = None
     drop: Sequence[str] = ()
+    name: str | None = None
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -84,12 +97,16 @@ class Choice:
     def __post_init__(self) -> None:
         if self.example and (self.target or self.test):
             raise UserError("An example has its own --target and --test. Leave them out.")
-        only_columns = self.columns and not (self.data or self.target or self.test)
+        only_columns = (self.columns or self.name) and not (self.data or self.target or self.test)
         if not self.example and not (self.data and self.target) and not only_columns:
             raise UserError("Give --data FILE and --target COLUMN, or --example NAME.")
+        if self.example and len(self.data) > 1:
+            raise UserError("An example has one file. Give --data once.")
+        if self.name is not None:
+            checked_name(self.name)
         if self.tutorial and not self.example:
             raise UserError("--tutorial is the recipe of an example. Add --example NAME.")
-        for file in (self.data, self.test):
+        for file in (*self.data, self.test):
             if file and not file.is_file():
                 raise UserError(f"There is no file {file}. Check its name and folder.")
 
@@ -99,6 +116,8 @@ def use_data(choice: Choice) -> dict[str, tuple[Any, Any]]:
     defaults = Params().flat()
     before = defaults | flatten(read_yaml(paths.PARAMS))
     settings = {key: before[key] for key in ("data.path", "data.target")}
+    if not choice.example:
+        _require_columns(choice, before)
     if choice.example or choice.data:
         settings = _bring_example(choice.example, choice) if choice.example else _bring_own(choice)
 
@@ -114,14 +133,59 @@ def use_data(choice: Choice) -> dict[str, tuple[Any, Any]]:
         stale |= {key for key in defaults if re.fullmatch(ABOUT_THE_TABLE, key)}
     after = {key: defaults[key] for key in defaults if key in stale} | settings | choice.columns
     edit_params(after)
-    return {key: (before[key], value) for key, value in after.items() if before[key] != value}
+    changes = {key: (before[key], value) for key, value in after.items() if before[key] != value}
+    if (name := _name(choice, before, settings)) != (former_name := project_name()):
+        set_project_name(name)
+        changes["name"] = former_name, name
+    return changes
+
+
+def _name(choice: Choice, before: dict[str, Any], after: dict[str, Any]) -> str | None:
+    """It outlasts a new file and a new target, but not both. An example's goes by its table."""
+    if choice.name or choice.example:
+        return choice.name and checked_name(choice.name)
+    if not choice.data:
+        return project_name()
+    same = any(after[key] == before[key] for key in ("data.path", "data.target"))
+    return (project_name() if same else None) or paths.table_name(choice.data[0])
+
+
+def _require_columns(choice: Choice, before: dict[str, Any]) -> None:
+    """Before anything changes. A file that cannot be read yet is left for ingest to explain."""
+    same_target = choice.target in (None, before["data.target"])
+    options = (before[f"data.{key}"] for key in ("header", "sheet", "encoding"))
+    state = ReadState(
+        spell(choice.target or before["data.target"]), None, *(options if same_target else ())
+    )
+    try:
+        with closing(read_batches((*choice.data, Path(before["data.path"]))[0], state)) as batches:
+            names = list(next(batches))
+    except UserError:
+        return
+    if NPZ_TARGET in names and state.target.lower() in NPZ_TARGET_NAMES:
+        return
+    if state.header is False and state.target not in names and before["data.header"] == "auto":
+        return  # it may have a header after all, which data.header can say
+    named = [("--target", choice.target)]
+    if not (same_target and before["data.derive"]):
+        named += [("--group", choice.group), ("--time", choice.time)]
+        named += [("--drop", name) for name in choice.drop]
+    for option, name in named:
+        if name and not (option in ("--group", "--time") and name in ("auto", "null")):
+            require_column(spell(name), names, option)
 
 
 def _bring_own(choice: Choice) -> dict[str, Any]:
-    assert choice.data
-    data, test = _bring(choice.data, paths.RAW / choice.data.name), None
+    first, test = choice.data[0], None
+    if len(choice.data) == 1:
+        data = _bring(first, paths.RAW / first.name)
+    else:  # a folder of its own for each set of files, whose names keep them in order
+        digest = hashlib.sha256(str([file_digest(file) for file in choice.data]).encode())
+        data = (paths.RAW / f"{paths.table_name(first)}-{digest.hexdigest()[:6]}").as_posix()
+        for number, file in enumerate(choice.data, 1):
+            _bring(file, Path(data, f"{number:03}-{file.name}"))
     if choice.test:
-        prefix = "test_" if choice.test.name == choice.data.name else ""
+        prefix = "test_" if choice.test.name == first.name else ""
         test = _bring(choice.test, paths.RAW / f"{prefix}{choice.test.name}")
     return {"data.path": data, "data.target": choice.target, "data.test": test}
 
@@ -131,8 +195,8 @@ def _bring_example(name: str, choice: Choice) -> dict[str, Any]:
     destination = Path(example.params["data.path"])
     download = (choice.tutorial and example.tutorial_download) or example.download
     if choice.data or not download:
-        _bring(choice.data or TEMPLATE / destination, destination)
-    elif _digest(destination, "sha256") != download.sha256:
+        _bring((*choice.data, TEMPLATE / destination)[0], destination)
+    elif file_digest(destination, "sha256") != download.sha256:
         with tempfile.TemporaryDirectory() as folder:
             download.save(Path(folder, destination.name))
             _bring(Path(folder, destination.name), destination)
@@ -142,8 +206,8 @@ def _bring_example(name: str, choice: Choice) -> dict[str, Any]:
 def _bring(source: Path, destination: Path) -> str:
     """Copy a file in and version it. Only a file that git or DVC holds is ever replaced."""
     literal, pointer = f":(literal){destination}", Path(f"{destination}.dvc")
-    in_git, held = git("ls-files", "--", literal), _digest(destination, "md5")
-    if held != _digest(source, "md5"):
+    in_git, held = git("ls-files", "--", literal), file_digest(destination)
+    if held != file_digest(source):
         in_dvc = pointer.exists() and read_yaml(pointer)["outs"][0]["md5"] == held
         if held and (git("status", "--porcelain", "--", literal) if in_git else not in_dvc):
             raise UserError(
@@ -154,12 +218,6 @@ def _bring(source: Path, destination: Path) -> str:
     if not in_git:
         dvc("add", "--", str(destination))
     return destination.as_posix()
-
-
-def _digest(path: Path, algorithm: str) -> str | None:
-    with suppress(FileNotFoundError), path.open("rb") as file:
-        return hashlib.file_digest(file, algorithm).hexdigest()
-    return None
 
 
 def create_project(folder: Path, choice: Choice) -> None:
@@ -182,8 +240,9 @@ def _fill(choice: Choice) -> None:
     git("init")
     dvc("init")
     Path(".dvc/config").write_text(DVC_CONFIG)
-    for name in ("data/raw/pima.csv", "params.yaml"):
-        copy_file(TEMPLATE / name, Path(name))
+    copy_file(TEMPLATE / paths.PARAMS, paths.PARAMS)
+    pima = paths.RAW / "pima.csv"
+    copy_file(choice.data[0] if choice.example == "pima" and choice.data else TEMPLATE / pima, pima)
     write_files()
     edit_params(Params().flat(), paths.PARAMS)  # a checkout's own file may have been edited
     git("add", "--all")

@@ -16,7 +16,7 @@ import foldwise
 from foldwise import paths
 from foldwise.environment import NUMERICAL_STACK, PACKAGE, digest_of_files, git, installed
 from foldwise.errors import UserError
-from foldwise.params import read_yaml
+from foldwise.params import load_params, project_name, read_yaml, set_project_name
 from foldwise.storage import copy_file, write_text
 
 HEADING = "# Set up with: pip install -r requirements.txt. `foldwise upgrade` rewrites the pins."
@@ -36,11 +36,14 @@ WRITTEN_BY_0_1_0 = (
     *("2d74981d8b74", "efea2cfcc7ad", "3a40b8681f5c", "1702f0eb6c5e", "dd45a101384a"),
     *("00420ffbe104", "4010c8b6e90a", "79d2aeb1c957", "60ff355b101c", "fa891ae15508"),
 )
-VARS_TEXT = f"""# For dvc.yaml: every stage depends on these. `foldwise upgrade` writes this file.
+VARS_TEXT = f"""# For dvc.yaml: every stage depends on these. `foldwise upgrade` writes them.
 code: {paths.PINS}
 stack: {paths.PINS}
 # The digests of dvc.yaml and the stages as foldwise wrote them, by which it knows your edits.
 written: """
+NAME_TEXT = (
+    "# Yours to set: that of the experiment and the registered model; null for the table's.\nname: "
+)
 
 
 def installed_versions() -> dict[str, str | None]:
@@ -168,7 +171,11 @@ def upgrade_project() -> list[str]:
             lines.append(f"You had edited {path}. It is now {path.rename(place)}.")
     if LIBRARY_COPY in changed:
         lines.append("The project now uses the installed library, and holds no copy of it.")
+    unnamed = "name" not in (read_yaml(paths.VARIABLES) if _text(paths.VARIABLES) else ())
     changed += write_files()
+    if unnamed:  # its runs and its champion went by the table's name
+        with suppress(UserError):
+            set_project_name(paths.table_name(Path(load_params().data.path)))
     moved = ((name, before.get(name, "not pinned"), new) for name, new in read_pins().items())
     lines += [f"{name}: {old} -> {new}" for name, old, new in moved if old != new]
     for path in changed:
@@ -183,7 +190,9 @@ def write_files() -> list[Path]:
     for path in changed:
         copy_file(TEMPLATE / path, path)
     written = json.dumps([digest_of_files(TEMPLATE / path) for path in PIPELINE])
-    texts = {paths.PINS: _pinned_requirements(), paths.VARIABLES: f"{VARS_TEXT}{written}\n"}
+    name = json.dumps(project_name(), ensure_ascii=False)
+    variables = f"{VARS_TEXT}{written}\n{NAME_TEXT}{name}\n"
+    texts = {paths.PINS: _pinned_requirements(), paths.VARIABLES: variables}
     for name in (".dvcignore", ".gitignore"):
         own = _text(Path(name)).splitlines()
         new = [line for line in _text(TEMPLATE / name).splitlines() if line not in own]

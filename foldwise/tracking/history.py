@@ -1,27 +1,32 @@
-"""Finding earlier runs, and their models."""
+"""Finding earlier runs and their models, and fetching what it takes to judge them."""
 
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from mlflow import MlflowClient
-from mlflow.artifacts import download_artifacts
-from mlflow.entities import Run
+from mlflow import MlflowException
+from mlflow.entities import Experiment, Run
 
 from foldwise import paths
-from foldwise.comparison import Comparison, paired
-from foldwise.display import plain_name
 from foldwise.errors import UserError, did_you_mean, quoted
+from foldwise.model import Model
+from foldwise.pairing import Contender, Pairing, pair, pair_on
 from foldwise.rows import Scored
-from foldwise.tracking.models import MODEL_URI
-from foldwise.tracking.runs import WHOLE, catch_up, end_dead_runs, run_of
-from foldwise.tracking.store import Store
+from foldwise.seen import Seen
+from foldwise.stored import IN_MLFLOW_MODEL, open_model
+from foldwise.tracking.models import LOST, MISSING, MODEL_URI, fetched
+from foldwise.tracking.registry import CHAMPION, Registry
+from foldwise.tracking.runs import DELETED, FINGERPRINT, WHOLE, catch_up, end_dead_runs
+from foldwise.tracking.store import NAME, Store, paged
 from foldwise.training import Training
 
-CHAMPION = "champion"
 SHORT_ID = 8
+ONLY_HERE = (
+    "The champion is kept in this copy's mlflow.db, which git and DVC do not carry. To share one "
+    "between clones, set MLFLOW_TRACKING_URI."
+)
 
 
 @dataclass(frozen=True)
@@ -29,89 +34,121 @@ class History:
     """The whole training runs of one experiment, newest first."""
 
     store: Store
-    client: MlflowClient
-    name: str
-    experiment_id: str
+    name: str  # as it was first given
+    experiment: Experiment | None  # None if its user has deleted it
     runs: list[Run]
+    latest: str | None  # the run of data/train, or "" if that was deleted; None if not meant
+    _contenders: dict[str, Contender] = field(default_factory=dict)
 
     @classmethod
     def of(cls, store: Store, name: str | None = None, reference: str = "") -> "History":
-        """By default that of the run whose id is `reference`, or else the last trained in."""
-        catch_up(store)
-        client = store.client
-        experiments = {e.name: e.experiment_id for e in client.search_experiments()}
-        search = partial(client.search_runs, list(experiments.values()), max_results=1)
-        whole_id = re.fullmatch("[0-9a-f]{32}", reference) and search(f"run_id = '{reference}'")
-        if not (name := name or (None if whole_id else _trained_here(store))):
-            if not (last := whole_id or search(WHOLE)):
+        """By default that of the run whose id is `reference`, the project's, or the last used."""
+        client, trained, latest = store.client, store.project / paths.TRAINING, catch_up(store)
+        own = store.name or (Training.read(trained).source.name if trained.exists() else None)
+        experiment = store.experiment(name or own) if name or own else None  # type: ignore[arg-type]
+        if name and not experiment:
+            hint = did_you_mean(name, (each.name for each in store.experiments()))
+            raise UserError(f'There is no experiment "{name}".{hint}')
+        run = None if name else _run_with_id(store, reference)
+        if not (
+            run
+            or experiment
+            or trained.exists()
+            or (own and Registry(client, own).aliased(CHAMPION))
+        ):
+            everywhere = [each.experiment_id for each in store.experiments()]
+            if not (run := next(iter(client.search_runs(everywhere, WHOLE, max_results=1)), None)):
                 raise UserError("Nothing has been trained here yet. Run dvc repro.")
-            name = str(client.get_experiment(last[0].info.experiment_id).name)
-        if name not in experiments:
-            raise UserError(f'There is no experiment "{name}".{did_you_mean(name, experiments)}')
-        end_dead_runs(client, list(experiments.values()))
-        runs = client.search_runs([experiments[name]], WHOLE, max_results=50_000)
-        return cls(store, client, name, experiments[name], list(runs))
+        if run:
+            experiment = client.get_experiment(run.info.experiment_id)
+        name, runs = str(own), []
+        if experiment:
+            name, ids = experiment.tags.get(NAME, experiment.name), [experiment.experiment_id]
+            end_dead_runs(client, ids)
+            runs = list(paged(partial(client.search_runs, ids, WHOLE)))
+        here = trained.exists() and name == own
+        return cls(store, name, experiment, runs, (latest or "") if here else None)
+
+    @property
+    def registry(self) -> Registry:
+        return Registry(self.store.client, self.name)
 
     def find(self, reference: str) -> Run:
         """By `latest`, a registry alias such as `@champion`, a name, or the start of an id."""
-        if reference == "latest" and self.name == _trained_here(self.store):
-            return self.client.get_run(run_of(self.store, self.store.project / paths.TRAIN))
-        if reference == "latest" and self.runs:
-            return self.runs[0]
-        if aliased := self.aliased(reference.removeprefix("@")):
-            return aliased
+        if reference == "latest" and self.latest == "":
+            raise UserError(f"There is a model in {paths.TRAIN}, but {DELETED}")
+        if reference == "latest" and (self.latest or self.runs):
+            return self.store.client.get_run(self.latest) if self.latest else self.runs[0]
+        if version := self.registry.aliased(reference.removeprefix("@")):
+            if not (run := _run_with_id(self.store, str(version.run_id))):
+                raise UserError(
+                    f'The run of "{reference}" was purged from MLflow, with its scores.'
+                )
+            return run
         named = [run for run in self.runs if run.info.run_name == reference]
         found = named or [run for run in self.runs if run.info.run_id.startswith(reference)]
         if len(found) > 1:
             ids = quoted(run.info.run_id[:SHORT_ID] for run in found)
             raise UserError(f'"{reference}" fits several runs. Give one of their ids: {ids}.')
+        if not found and reference.removeprefix("@") == CHAMPION:
+            where = "" if self.store.server else f" {ONLY_HERE}"
+            raise UserError(f'"{self.name}" has no champion here. Run foldwise promote.{where}')
         if not found:
             hint = did_you_mean(reference, [run.info.run_name for run in self.runs])
             hint = hint or " foldwise compare lists the runs."
             raise UserError(f'Experiment "{self.name}" has no run or alias "{reference}".{hint}')
         return found[0]
 
-    def aliased(self, alias: str) -> Run | None:
-        name = plain_name(self.name)
-        for model in self.client.search_registered_models(f"name = '{name}'"):
-            if version := self.client.get_registered_model(model.name).aliases.get(alias):
-                return self.client.get_run(str(self.client.get_model_version(name, version).run_id))
+    def model_uri(self, reference: str) -> str:
+        """An alias leads to its model even if the run is gone."""
+        version = reference != "latest" and self.registry.aliased(reference.removeprefix("@"))
+        if version:
+            return f"models:/{version.name}/{version.version}"
+        return self.find(reference).data.tags[MODEL_URI]
+
+    def compare(self, a: Run, b: Run, on: Path | None = None) -> Pairing:
+        """Raises UserError for runs that cannot be paired."""
+        if on:
+            return pair_on(self.contender(a), self.contender(b), on)
+        newest_first = sorted((a, b), key=lambda run: -run.info.start_time)
+        sources = [self.contender(run).training.source for run in newest_first]
+        if (self.store.project / paths.TRAINING).exists():
+            sources.append(Training.read(self.store.project / paths.TRAINING).source)
+        files = dict.fromkeys(self.store.project / source.path for source in sources)
+        return pair(self.contender(a), self.contender(b), filter(Path.exists, files))
+
+    def contender(self, run: Run) -> Contender:
+        client, run_id = self.store.client, run.info.run_id
+        if run_id not in self._contenders:
+            held = {artifact.path for artifact in client.list_artifacts(run_id)}
+            if paths.TRAINING.name not in held:
+                raise UserError(f'The files of "{run.info.run_name}" are {LOST}')
+            with tempfile.TemporaryDirectory() as folder:
+                fetch = partial(client.download_artifacts, run_id, dst_path=folder)
+                files = {Training: paths.TRAINING, Scored: paths.OUT_OF_FOLD, Seen: paths.SEEN}
+                parts: list = [
+                    kind.read(Path(fetch(path.name))) if path.name in held else None  # type: ignore[attr-defined]
+                    for kind, path in files.items()
+                ]
+            name, load = str(run.info.run_name), partial(_model_of, run)
+            self._contenders[run_id] = Contender(name, parts[0], parts[1], parts[2], load)
+        return self._contenders[run_id]
+
+
+def _model_of(run: Run) -> Model:
+    with fetched(run.data.tags[MODEL_URI]) as folder:
+        return open_model(folder / IN_MLFLOW_MODEL)
+
+
+def _run_with_id(store: Store, reference: str) -> Run | None:
+    """A whole training run, in any experiment."""
+    try:
+        run = store.client.get_run(reference) if re.fullmatch("[0-9a-f]{32}", reference) else None
+    except MlflowException as error:
+        if error.error_code != MISSING:
+            raise
         return None
-
-    def register(self, run: Run, alias: str) -> str:
-        """Give the run's model the alias; return the address that MLflow loads it by."""
-        name, uri = plain_name(self.name), run.data.tags[MODEL_URI]
-        if not self.client.search_registered_models(f"name = '{name}'"):
-            self.client.create_registered_model(name)
-        model_id = uri.removeprefix("models:/")
-        version = self.client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
-        self.client.set_registered_model_alias(name, alias, version.version)
-        return f"models:/{name}@{alias}"
-
-    def model_folder(self, run: Run) -> Path:
-        return Path(download_artifacts(run.data.tags[MODEL_URI]))
-
-    def compare(self, a: Run, b: Run) -> Comparison:
-        """Pair the out-of-fold predictions. Raises UserError for runs that cannot be paired."""
-        (training_a, cv_a), (training_b, cv_b) = self._outcome(a), self._outcome(b)
-        if training_a.source.digest != training_b.source.digest:
-            raise UserError("These runs were scored on different data, so they cannot be paired.")
-        tried = max(each.written.get("train.best_of", 1) for each in (training_a, training_b))
-        return paired(training_a.task, cv_a, cv_b, tried)
-
-    def _outcome(self, run: Run) -> tuple[Training, Scored]:
-        if loss_of(run) is None:
-            raise UserError(f'"{run.info.run_name}" cannot be compared, as its split.folds is 1.')
-        with tempfile.TemporaryDirectory() as folder:
-            fetch = partial(self.client.download_artifacts, run.info.run_id, dst_path=folder)
-            training, cv = fetch(paths.TRAINING.name), fetch(paths.OUT_OF_FOLD.name)
-            return Training.read(Path(training)), Scored.read(Path(cv))
-
-
-def _trained_here(store: Store) -> str | None:
-    """The experiment of the model in data/train."""
-    path = store.project / paths.TRAINING
-    return Training.read(path).source.name if path.exists() else None
+    return run if run and FINGERPRINT in run.data.tags else None
 
 
 def loss_of(run: Run) -> float | None:

@@ -1,13 +1,17 @@
 """A saved model as an MLflow model that works anywhere: logged to a run, or exported."""
 
+import shutil
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import mlflow
 import numpy as np
-from mlflow import MlflowClient, entities, models, types
+from mlflow import MlflowClient, MlflowException, entities, models, types
+from mlflow.artifacts import download_artifacts, list_artifacts
 from mlflow.types.schema import AnyType
 
 from foldwise.environment import PACKAGE, installed, library_settings
@@ -15,9 +19,20 @@ from foldwise.errors import UserError
 from foldwise.features.encoder import Inputs
 from foldwise.model import Model, user_functions
 from foldwise.storage import write_text
+from foldwise.stored import bundled_code
 
 MODEL_URI = "foldwise.model_uri"  # a run's tag
-LIBRARIES = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn")
+MISSING = "RESOURCE_DOES_NOT_EXIST"
+LOST = "gone from MLflow's store. Put mlruns/ back, or train that run again with dvc repro."
+LIBRARIES = (
+    *("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn"),
+    *(
+        "chardet",
+        "clevercsv",
+        "liac-arff",
+        "python-calamine",
+    ),  # for the files that a server is sent
+)
 FOR_KERAS = ("keras", "tensorflow", "psutil")
 CHECKED_ROWS = 200
 TOLERANCE = 1e-4
@@ -27,16 +42,38 @@ def log_model(client: MlflowClient, run_id: str, folder: Path) -> str:
     """Returns its id. mlflow.pyfunc.log_model would use the caller's active run."""
     run = client.get_run(run_id)
     experiment, params = run.info.experiment_id, run.data.params
-    logged = client.create_logged_model(experiment, "model", run_id, params=params)
+    if earlier := run.data.tags.get(MODEL_URI):  # whose files were lost
+        logged = client.get_logged_model(earlier.removeprefix("models:/"))
+    else:
+        logged = client.create_logged_model(experiment, "model", run_id, params=params)
     model_id = logged.model_id
     about = models.Model(logged.artifact_location, run_id, model_uuid=model_id, model_id=model_id)
     with tempfile.TemporaryDirectory() as scratch:
         save_model(folder, Path(scratch, "model"), about)
         client.log_model_artifacts(model_id, str(Path(scratch, "model")))
-    client.finalize_logged_model(model_id, "READY")
-    client.log_outputs(run_id, [entities.LoggedModelOutput(model_id, step=0)])
-    client.set_tag(run_id, MODEL_URI, logged.model_uri)
+    if not earlier:
+        client.finalize_logged_model(model_id, "READY")
+        client.log_outputs(run_id, [entities.LoggedModelOutput(model_id, step=0)])
+        client.set_tag(run_id, MODEL_URI, logged.model_uri)
     return model_id
+
+
+def has_files(uri: str) -> bool:
+    try:
+        return any(file.path.endswith("MLmodel") for file in list_artifacts(uri))
+    except MlflowException as error:
+        if error.error_code != MISSING:
+            raise
+        return False
+
+
+@contextmanager
+def fetched(uri: str) -> Iterator[Path]:
+    """The folder of a logged model, for as long as the block lasts."""
+    if not has_files(uri):
+        raise UserError(f"The model's files are {LOST}")
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Path(download_artifacts(uri, dst_path=scratch))
 
 
 def save_model(folder: Path, destination: Path, about: models.Model | None = None) -> None:
@@ -86,7 +123,15 @@ def export_model(source: Path, folder: Path, onnx: bool = False) -> None:
     model = Model.read(source)
     folder.absolute().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.absolute().parent, prefix=".export") as scratch:
-        save_model(source, whole := Path(scratch, "model"))
+        whole, logged = Path(scratch, "model"), source.parent.parent
+        if bundled_code(source):  # with the code that it was trained by
+            shutil.copytree(
+                logged,
+                whole,
+                ignore=shutil.ignore_patterns("registered_model_meta", "network.onnx"),
+            )
+        else:
+            save_model(source, whole)
         if onnx:
             write_onnx(model, whole / "network.onnx")
         write_text(whole / "README.md", render("export.md", model=model, onnx=onnx))

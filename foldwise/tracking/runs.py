@@ -1,6 +1,7 @@
 """A run's life: how it is named, what it logs, and that it never stays running."""
 
 import getpass
+import hashlib
 import json
 import os
 import socket
@@ -12,17 +13,19 @@ from typing import Any
 
 import psutil
 from mlflow import MlflowClient, entities
-from mlflow.entities import DatasetInput, InputTag, Metric, Param, Run
+from mlflow.entities import DatasetInput, InputTag, Metric, Param, Run, ViewType
 from PIL import Image
 
 from foldwise import paths
 from foldwise.data.schema import Source
-from foldwise.environment import git
+from foldwise.display import plain_name
+from foldwise.environment import file_digest, git
 from foldwise.errors import UserError
 from foldwise.evaluation import KEY_METRICS
 from foldwise.params import Params, as_yaml
-from foldwise.tracking.models import log_model
-from foldwise.tracking.store import Store
+from foldwise.storage import write_text
+from foldwise.tracking.models import MODEL_URI, has_files, log_model
+from foldwise.tracking.store import NAME, Store
 from foldwise.training import REFITTED, Training
 
 # Tags
@@ -31,12 +34,15 @@ DIGEST = "foldwise.data_digest"
 FINGERPRINT = "foldwise.training"  # the fingerprint that ties data/train to its run
 EVALUATED = "foldwise.evaluated"
 SEARCH = "foldwise.search"
+WATCHED = "foldwise.watched"
 HOST = "foldwise.host"
 PROCESS = "foldwise.process"
 PARENT = "mlflow.parentRunId"
 NOTE = "mlflow.note.content"
 WHOLE = f"tags.`{FINGERPRINT}` LIKE '%'"  # a filter for the runs that hold a model
+DELETED = "its run was deleted from MLflow. To log it anew: dvc repro --force --single-item train"
 LONGEST_NAME = 80
+LONGEST_VALUE = 300  # of a parameter; MLflow takes 8,000 characters for all of them in a tag
 MOST_CURVE_POINTS = 1000
 VIEW = "foldwise"
 # Without `workflowType`, the UI opens on its pages for language models.
@@ -48,6 +54,7 @@ def start_run(store: Store, source: Source, written: Mapping, name: str = "", **
     """A new run in the data's experiment. Do its work inside `working_on`."""
     client, experiment = store.client, store.experiment_id(source.name)
     end_dead_runs(client, [experiment])
+    written = {key: _shortened(value) for key, value in written.items()}
     tags |= {WRITTEN: json.dumps(written), DIGEST: source.digest, "mlflow.user": getpass.getuser()}
     with suppress(UserError, FileNotFoundError):  # foldwise.fit needs no repository, and no git
         tags["mlflow.source.git.commit"] = git("-C", str(store.home), "rev-parse", "HEAD").strip()
@@ -80,6 +87,13 @@ def end_dead_runs(client: MlflowClient, experiments: list[str]) -> None:
         tags = run.data.tags
         if tags.get(HOST) == socket.gethostname() and not _alive(tags[PROCESS]):
             client.set_terminated(run.info.run_id, "KILLED")
+
+
+def _shortened(value: Any) -> Any:
+    """A long list keeps its start and a digest. training.json has all of it."""
+    if len(text := json.dumps(value)) <= LONGEST_VALUE:
+        return value
+    return f"{as_yaml(value)[:40]}... {hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
 
 def params_of(run: Run) -> dict[str, Any]:
@@ -118,9 +132,9 @@ def _alive(process: str) -> bool:
         return False
 
 
-def log_training(client: MlflowClient, run_id: str, folder: Path) -> None:
+def log_training(store: Store, run_id: str, folder: Path) -> None:
     """Log what Trained wrote to `folder`. The fingerprint goes last: it marks a whole run."""
-    training = Training.read(folder / paths.TRAINING.name)
+    client, training = store.client, Training.read(folder / paths.TRAINING.name)
     metrics, source = [], training.source
     for curve in training.curves:
         for name, values in curve.values.items():
@@ -130,16 +144,30 @@ def log_training(client: MlflowClient, run_id: str, folder: Path) -> None:
     client.log_batch(run_id, metrics, _params(training.resolved))
     data = entities.Dataset(source.name, source.digest, "local", json.dumps({"uri": source.path}))
     client.log_inputs(run_id, [DatasetInput(data, [InputTag("mlflow.data.context", "training")])])
-    client.log_text(run_id, training.summary, "model_summary.txt")
-    for path in (folder / paths.TRAINING.name, folder / paths.OUT_OF_FOLD.name):
-        if path.exists():
-            client.log_artifact(run_id, str(path))
     if training.refit:
-        client.log_artifacts(run_id, str(folder / paths.SCORED_MODEL.name), paths.SCORED_MODEL.name)
         client.set_tag(run_id, NOTE, REFITTED)
-    model_id = log_model(client, run_id, folder / paths.MODEL.name)
+    model_id = _log_files(client, run_id, folder)
     client.log_batch(run_id, _metrics({"cv": training.cv_metrics}, model_id))
     client.set_tag(run_id, FINGERPRINT, training.fingerprint)
+    write_text(_receipt(store, training), "")
+
+
+def _log_files(client: MlflowClient, run_id: str, folder: Path) -> str:
+    """Returns the logged model's id."""
+    training = Training.read(folder / paths.TRAINING.name)
+    client.log_text(run_id, training.summary, "model_summary.txt")
+    for path in (paths.TRAINING, paths.OUT_OF_FOLD, paths.SEEN):
+        if (folder / path.name).exists():
+            client.log_artifact(run_id, str(folder / path.name))
+    if training.refit:
+        client.log_artifacts(run_id, str(folder / paths.SCORED_MODEL.name), paths.SCORED_MODEL.name)
+    return log_model(client, run_id, folder / paths.MODEL.name)
+
+
+def _receipt(store: Store, training: Training) -> Path:
+    """A file that outlasts the run, so that one that was purged is not taken for never logged."""
+    key = f"{store.server} {store.name or training.source.name} {training.fingerprint}"
+    return store.home / paths.LOGGED / hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def log_evaluation(client: MlflowClient, run_id: str, reports: Path) -> None:
@@ -165,41 +193,70 @@ def _metrics(parts: Mapping[str, Mapping[str, float]], model: str | None = None)
 
 
 def _params(values: Mapping[str, Any]) -> list[Param]:
-    return [Param(name, as_yaml(value)) for name, value in values.items()]
+    return [Param(name, as_yaml(_shortened(value))) for name, value in values.items()]
 
 
 def _now() -> int:
     return int(time.time() * 1000)
 
 
-def run_of(store: Store, folder: Path) -> str:
-    """The run of the training in `folder`, which is logged now if this store lacks it.
+def run_of(store: Store, folder: Path, anew: bool = False) -> str | None:
+    """The run of the training in `folder`, which is logged now if this store never had it.
 
-    DVC can bring data/train back from its cache or a remote without running train.
+    DVC can bring data/train back from its cache or a remote without running train. If the user has
+    deleted the run, it is None, unless it is to be logged `anew`.
     """
     client, training = store.client, Training.read(folder / paths.TRAINING.name)
+    name, own = (
+        store.name or training.source.name,
+        f"tags.`{FINGERPRINT}` = '{training.fingerprint}'",
+    )
     with store.lock:
-        experiment = store.experiment_id(training.source.name)
-        runs = client.search_runs([experiment], f"tags.`{FINGERPRINT}` = '{training.fingerprint}'")
-        if runs:
-            return min(runs, key=lambda run: EVALUATED in run.data.tags).info.run_id
+        found = store.experiment(name)
+        if found and (runs := client.search_runs([found.experiment_id], own)):
+            run = min(runs, key=lambda run: EVALUATED in run.data.tags)
+            if not client.list_artifacts(run.info.run_id) or not has_files(
+                run.data.tags[MODEL_URI]
+            ):
+                _log_files(client, run.info.run_id, folder)
+                if EVALUATED in run.data.tags:
+                    client.delete_tag(run.info.run_id, EVALUATED)
+            if not (receipt := _receipt(store, training)).exists():
+                write_text(receipt, "")
+            return run.info.run_id
+        named = [e for e in store.experiments(ViewType.ALL) if name in (e.name, e.tags.get(NAME))]
+        deleted = any(client.search_runs([e.experiment_id], own, ViewType.ALL) for e in named)
+        if not anew and (deleted or _receipt(store, training).exists()):
+            return None
         run_id = start_run(store, training.source, training.written)
         with working_on(client, run_id):
-            log_training(client, run_id, folder)
+            log_training(store, run_id, folder)
         return run_id
 
 
-def catch_up(store: Store) -> None:
-    """Make sure that the store holds the results that lie in the project, if any do."""
+def reported(fingerprint: str, reports: Path) -> str:
+    """Ties the reports to a training. A later validate may replace one of them."""
+    pages = (paths.RUN_REPORT, paths.DATA_REPORT, paths.METRICS)
+    return " ".join([fingerprint, *(str(file_digest(reports / page.name)) for page in pages)])
+
+
+def catch_up(store: Store) -> str | None:
+    """Make sure that the store holds the results that lie in the project. Gives their run."""
     client, project = store.client, store.project
-    if not (project / paths.TRAINING).exists():
-        return
-    run = client.get_run(run_of(store, project / paths.TRAIN))
-    needed = (paths.REPORTED, paths.RUN_REPORT, paths.DATA_REPORT, paths.METRICS)
-    pending = EVALUATED not in run.data.tags and all((project / path).exists() for path in needed)
-    if pending and (project / paths.REPORTED).read_text() == run.data.tags[FINGERPRINT]:
-        with working_on(client, run.info.run_id):
-            log_evaluation(client, run.info.run_id, project / paths.REPORTS)
+    if not (project / paths.TRAINING).exists() or not (
+        found := run_of(store, project / paths.TRAIN)
+    ):
+        return None
+    tags, reports, stamp = (
+        client.get_run(found).data.tags,
+        project / paths.REPORTS,
+        project / paths.REPORTED,
+    )
+    pending = EVALUATED not in tags and stamp.exists()
+    if pending and stamp.read_text() == reported(tags[FINGERPRINT], reports):
+        with working_on(client, found):
+            log_evaluation(client, found, reports)
+    return found
 
 
 @contextmanager
@@ -230,6 +287,34 @@ def search_run(store: Store, source: Source, written: Mapping, search: str) -> I
 
     with working_on(client, parent):
         yield log
+
+
+def log_watch(store: Store, run: Run, file: Path, metrics: Mapping[str, float], text: str) -> None:
+    """Each file is a run under "watch", and a step of its charts. None is logged twice."""
+    client, experiment = store.client, run.info.experiment_id
+    if client.get_experiment(experiment).lifecycle_stage != "active":
+        return
+    key, own = f"{run.info.run_id} {file_digest(file) or file}", {"mlflow.user": getpass.getuser()}
+    with store.lock:
+        if client.search_runs([experiment], f"tags.`{WATCHED}` = '{plain_name(key)}'"):
+            return
+        parents = client.search_runs([experiment], f"tags.`{WATCHED}` = 'all'")
+        parent = (
+            parents[0]
+            if parents
+            else client.create_run(experiment, None, own | {WATCHED: "all"}, "watch")
+        )
+        parent_id = parent.info.run_id
+        step = 1 + len(client.get_metric_history(parent_id, "watch/rows"))
+        tags = own | {PARENT: parent_id, NOTE: text[:4000].replace("\n", "\n\n")}
+        child = client.create_run(experiment, None, tags, file.name[:LONGEST_NAME]).info.run_id
+        client.log_batch(child, _metrics({"watch": metrics}), _params({"model": run.info.run_id}))
+        client.log_batch(
+            parent_id, [Metric(f"watch/{k}", v, _now(), step) for k, v in metrics.items()]
+        )
+        client.set_tag(child, WATCHED, plain_name(key))
+        for run_id in (child, parent_id):
+            client.set_terminated(run_id)
 
 
 def _save_view(client: MlflowClient, run: Run, images: list[str]) -> None:

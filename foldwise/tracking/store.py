@@ -1,24 +1,34 @@
-"""Where runs go: the project's own store, or the server that MLFLOW_TRACKING_URI names."""
+"""Where runs go: the project's own store, or the server that MLFLOW_TRACKING_URI names.
+
+MLflow has no public way to make a database with a given folder for artifacts, or to follow a moved
+one. So `_create` and `_follow_move` use its store class and its tables.
+"""
 
 import logging
 import os
+import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, count
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
+from urllib.parse import quote, urlsplit
 
 import mlflow
 import requests
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
+from mlflow.entities import Experiment, ViewType
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from foldwise import paths
 from foldwise.display import plain_name
 from foldwise.environment import library_settings
 from foldwise.errors import UserError
+from foldwise.params import project_name
 from foldwise.storage import replacing
 
 SERVER_TIMEOUT = 3
@@ -30,6 +40,8 @@ LOCATIONS = (
     ("model_versions", "storage_location"),
     ("model_versions", "source"),
 )
+NAME = "foldwise.name"  # a tag that an experiment or a registered model keeps when it is renamed
+TAKEN = "RESOURCE_ALREADY_EXISTS"
 
 
 @dataclass(frozen=True)
@@ -39,17 +51,54 @@ class Store:
     home: Path  # where the database lies: the same, unless the project is DVC's temporary copy
     server: str | None
     lock: FileLock  # held while making what must be made once, though several runs start together
+    name: str | None  # the project's; without one, runs go by their table's
 
-    def experiment_id(self, name: str) -> str:
-        """The experiment called `name`, made or brought back if need be."""
+    def experiments(self, view: int = ViewType.ACTIVE_ONLY) -> Iterator[Experiment]:
+        return paged(partial(self.client.search_experiments, view))
+
+    def experiment(self, name: str) -> Experiment | None:
+        """The one that is called `name`, or was until its user renamed it."""
+        found = self.client.get_experiment_by_name(name)
+        if found and found.lifecycle_stage == "active":
+            return found
+        return next((each for each in self.experiments() if each.tags.get(NAME) == name), None)
+
+    def experiment_id(self, table: str) -> str:
+        """For new runs; made if need be. A deleted one keeps its name, so the next is numbered."""
+        name, client = self.name or table, self.client
         with self.lock:
-            experiment = self.client.get_experiment_by_name(name)
-            if experiment is None:
-                folder = self.home / paths.ARTIFACTS / plain_name(name)
-                return self.client.create_experiment(name, None if self.server else str(folder))
-            if experiment.lifecycle_stage == "deleted":
-                self.client.restore_experiment(experiment.experiment_id)
-            return experiment.experiment_id
+            for title in chain([name], (f"{name} ({n})" for n in count(2))):
+                if found := self.experiment(name):
+                    if NAME not in found.tags:
+                        client.set_experiment_tag(found.experiment_id, NAME, name)
+                    return found.experiment_id
+                if not client.get_experiment_by_name(title):
+                    folder = (self.home / paths.ARTIFACTS / plain_name(title)).as_uri()
+                    with unless_taken():
+                        location = None if self.server else folder
+                        return client.create_experiment(title, location, {NAME: name})
+        raise AssertionError
+
+
+def paged(search: Callable) -> Iterator[Any]:
+    """All the results of one of MLflow's searches."""
+    yield from (page := search())
+    while page.token:
+        yield from (page := search(page_token=page.token))
+
+
+@contextmanager
+def unless_taken() -> Iterator[None]:
+    """For making what another machine may be making just now."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != TAKEN:
+            raise
+
+
+def address_of(database: Path) -> str:
+    return f"sqlite:///{quote(database.as_posix())}"
 
 
 @contextmanager
@@ -71,8 +120,8 @@ def open_store(project: Path = Path()) -> Iterator[Store]:
                     _follow_move(database)
                 # The registry looks models up by the global address, not by its client's.
                 restore.callback(mlflow.set_tracking_uri, None)  # type: ignore[arg-type]
-                mlflow.set_tracking_uri(f"sqlite:///{database.as_posix()}")
-            yield Store(MlflowClient(), project, home, server, lock)
+                mlflow.set_tracking_uri(address_of(database))
+            yield Store(MlflowClient(), project, home, server, lock, project_name(project))
         except MlflowException as error:
             cause = error.message.partition("[SQL")[0].strip().rpartition("\n")[2]
             message = f"MLflow's store failed: {cause}. Mend that and run this again."
@@ -82,8 +131,9 @@ def open_store(project: Path = Path()) -> Iterator[Store]:
 def _create(database: Path) -> None:
     """Under another name, as a database that is cut off halfway can never be opened."""
     with replacing(database) as scratch:
-        artifacts = str(database.parent / paths.ARTIFACTS)
-        SqlAlchemyStore(f"sqlite:///{scratch.as_posix()}", artifacts).engine.dispose()
+        artifacts = (database.parent / paths.ARTIFACTS).as_uri()
+        SqlAlchemyStore(address_of(scratch), artifacts).engine.dispose()
+        shutil.rmtree(database.parent / paths.LOGGED, ignore_errors=True)
 
 
 def _follow_move(database: Path) -> None:
@@ -91,7 +141,7 @@ def _follow_move(database: Path) -> None:
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
         query = "SELECT artifact_location FROM experiments WHERE experiment_id = 0"
         old = connection.execute(query).fetchone()[0].removesuffix("0")
-        new = f"{database.parent / paths.ARTIFACTS}/"
+        new = f"{(database.parent / paths.ARTIFACTS).as_uri()}/"
         if old == new or not old.endswith(f"{paths.ARTIFACTS}/"):
             return
         for table, column in LOCATIONS:

@@ -1,6 +1,7 @@
 """Runs rules as Great Expectations suites. The only module that imports it."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -53,7 +54,11 @@ def _batches(rules: Sequence[Rule], table: pd.DataFrame) -> dict[tuple[str, ...]
     """The positions of the rules, by the columns that they need to see."""
     width = max(1, min(BATCH_COLUMNS, BATCH_CELLS // max(len(table), 1)))
     named = sorted({name for rule in rules for name in rule.columns})
+    spellings = Counter(name.lower() for name in table.columns)
+    twins = {name for name in table.columns if spellings[name.lower()] > 1}  # it ignores case
+    named = [name for name in named if name not in twins]
     batch_of = {name: tuple(named[n - n % width :][:width]) for n, name in enumerate(named)}
+    batch_of |= {name: (name,) for name in twins}
     batches: dict[tuple[str, ...], list[int]] = {}
     for position, rule in enumerate(rules):
         if rule.type.startswith("expect_table_row_count"):
@@ -61,7 +66,11 @@ def _batches(rules: Sequence[Rule], table: pd.DataFrame) -> dict[tuple[str, ...]
         elif len(rule.columns) == 1 and not {"row_condition", "column_index"} & set(rule.arguments):
             columns = batch_of[rule.columns[0]]
         else:
-            columns = tuple(table.columns)
+            own = {name.lower() for name in rule.columns}
+            if len(own) < len(set(rule.columns)):
+                names = f"{shown(rule.columns)} differ only in case"
+                raise UserError(f"{rule.origin}: {names}, which it cannot tell. Rename one.")
+            columns = tuple(c for c in table.columns if c in rule.columns or c.lower() not in own)
         batches.setdefault(columns, []).append(position)
     return batches
 
@@ -119,13 +128,19 @@ def _found(rule: Rule, outcome: ExpectationValidationResult) -> str:
         count = result["unexpected_count"]
         if not count:
             return "every row complies"
-        share = percent(count / result["element_count"])
+        blank = 0 if rule.type == NOT_NULL else result.get("missing_count") or 0
+        share = percent(count / (result["element_count"] - blank))  # as `mostly` counts
+        share += " of those with a value" * bool(blank)
         if rule.type == NOT_NULL:
             return f"it is missing in {counted(count, 'row')}, or {share}"
         return f"{counted(count, 'row')} ({share}) {'does' if count == 1 else 'do'} not comply"
     if lost := result.get("details", {}).get("mismatched", {}).get("missing"):
         return f"the data lacks {shown(sorted(lost))}"
-    if "observed_value" in result:
+    if result.get("partial_unexpected_list"):
+        return f"the data also has {shown(result['partial_unexpected_list'])}"
+    if result.get("partial_missing_list"):
+        return f"the data lacks {shown(result['partial_missing_list'])}"
+    if result.get("observed_value") is not None:
         return f"the data has {shown(result['observed_value'])}"
     return "it holds" if outcome.success else "it does not hold"
 

@@ -1,0 +1,304 @@
+"""Rows on which runs can be judged fairly: each is predicted by networks that never learned it.
+
+Runs on one table share their out-of-fold rows. Runs on two versions of a table are both shown one
+file. A row that a run has seen keeps its out-of-fold prediction, and one that is new to it is
+predicted by its model. No run's test rows take part.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foldwise.bootstrap import LEAST_GROUPS
+from foldwise.comparison import Comparison, paired
+from foldwise.data.infer import conform_target, conform_weights, unknown_labels
+from foldwise.dependence.copies import natural_repeats
+from foldwise.errors import UserError, counted, quoted
+from foldwise.io.formats import read_table
+from foldwise.io.source import naming
+from foldwise.model import Model
+from foldwise.rows import Rows, Scored
+from foldwise.seen import Seen, entities_of, keys_of
+from foldwise.split import BLOCKS, TEST, periods
+from foldwise.tasks import Classification, Task
+from foldwise.training import Training
+
+FLOOR = 1e-6  # the probability that a model gives to a class that it does not know
+FEWEST_ROWS = 20
+FEWEST_CHANGES = 30  # from one row's target to the next; with fewer, two tables can agree by chance
+ON_A_FILE = "To judge them on a labelled file that neither has learned from, add --on FILE."
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A run, as far as judging it goes."""
+
+    name: str
+    training: Training
+    cv: Scored | None
+    seen: Seen | None  # format 1 has none
+    load: Callable[[], Model]
+
+    @cached_property
+    def model(self) -> Model:
+        return self.load()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return getattr(self.training.task, "labels", ())
+
+    @property
+    def size(self) -> int:
+        """Of its table. Format 1 tells only where the last out-of-fold row was."""
+        if self.seen:
+            return len(self.seen.keys)
+        return int(self.cv.positions.max()) + 1 if self.cv else 0
+
+    def targets(self, labels: Sequence[str]) -> np.ndarray:
+        """[size] among `labels`. NaN but for the out-of-fold rows."""
+        y = np.full(self.size, np.nan)
+        if self.cv:
+            y[self.cv.positions] = self._places(labels)[self.cv.y] if labels else self.cv.y
+        return y
+
+    def among(self, labels: Sequence[str], predictions: np.ndarray) -> np.ndarray:
+        """Its predictions, with a column for each of `labels`."""
+        if tuple(labels) == self.labels:
+            return predictions
+        wide = np.full((len(predictions), len(labels)), FLOOR)
+        wide[:, self._places(labels)] = predictions
+        return wide
+
+    def _places(self, labels: Sequence[str]) -> np.ndarray:
+        return np.array([labels.index(label) for label in self.labels])
+
+    def out_of_fold(self, places: np.ndarray) -> np.ndarray:
+        """For places in its table, those in `cv`; else -1."""
+        return pd.Index(self.cv.positions if self.cv else []).get_indexer(places)
+
+
+class Labelled(NamedTuple):
+    """The rows of a file that have a target."""
+
+    path: Path
+    raw: pd.DataFrame
+    y: np.ndarray
+    task: Task  # with the classes of the runs, and then any that only the file has
+
+    @classmethod
+    def read(cls, path: Path, *runs: Contender) -> "Labelled":
+        schema, labels = runs[0].model.schema, _labels(*runs)
+        with naming(path):
+            raw = read_table(path, runs[0].model.reader())
+            if schema.target not in raw:
+                raise UserError(f'It lacks the target "{schema.target}", which judging needs.')
+            values, schema = raw[schema.target], schema.model_copy(update={"labels": labels})
+            if np.isnan(conform_target(values, schema)).all():
+                known = f"one of {quoted(labels)}" if labels else "a number"
+                raise UserError(f'No row has {known} as its "{schema.target}". Check that column.')
+        labels += unknown_labels(values, schema)
+        y = conform_target(values, schema.model_copy(update={"labels": labels}))
+        task, kept = _task(runs[0], labels), ~np.isnan(y)
+        return cls(path, raw[kept], y[kept].astype(task.dtype), task)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return getattr(self.task, "labels", ())
+
+
+class View:
+    """A labelled file, as one run knows it. Each array is [rows]."""
+
+    def __init__(self, run: Contender, file: Labelled) -> None:
+        self.run, self.file, seen = run, file, run.seen
+        with naming(file.path):
+            self.typed = run.model.typed(file.raw)
+        self.keys, rows = keys_of(self.typed), np.arange(len(file.y))
+        self.places = np.full(len(rows), -1)  # in the run's own table
+        self.natural = natural_repeats(pd.factorize(self.keys)[0])
+        if seen:  # a common answer comes again in new rows, so it does not show an old one
+            common = natural_repeats(pd.factorize(seen.keys)[0])
+            first = pd.Series(np.flatnonzero(~common), seen.keys[~common]).groupby(level=0).first()
+            self.places = np.array(first.reindex(self.keys, fill_value=-1))
+        own = run.size - (run.training.source.test_rows if seen else 0)
+        own = min(own, len(rows))
+        alike = seen and own >= FEWEST_ROWS and np.array_equal(seen.keys[:own], self.keys[:own])
+        if alike or _start_alike(run.targets(file.labels), file.y):
+            self.places[:own] = rows[:own]
+
+        self.new, self.entities = self.places < 0, None
+        group = run.training.question.group
+        if seen and seen.entities is not None and group in file.raw:
+            self.entities = entities_of(file.raw[group], seen.pattern)
+            self.new &= ~np.isin(self.entities, seen.entities)
+        self.out_of_fold = run.out_of_fold(self.places)
+
+    def predictions(self, chosen: np.ndarray) -> np.ndarray:
+        """For chosen rows, each of which is new or out of fold."""
+        run, new = self.run, self.new[chosen]
+        predictions = np.empty((len(new), max(len(run.labels), 1)))
+        predictions[new] = run.model.predict_typed(self.typed[chosen & self.new])
+        if run.cv:
+            predictions[~new] = run.cv.predictions[self.out_of_fold[chosen & ~self.new]]
+        return run.among(self.file.labels, predictions)
+
+    def rows(self, chosen: np.ndarray) -> Rows:
+        """New rows, grouped as the run's own split would group them."""
+        count, question = int(chosen.sum()), self.run.training.question
+        groups = np.where(self.natural, np.arange(len(chosen), dtype=np.uint64), self.keys)
+        groups = (groups if self.entities is None else self.entities)[chosen]
+        times = self.typed[question.time][chosen] if question.time in self.typed else None
+        if times is not None and not times.hasnans and times.nunique() >= LEAST_GROUPS:
+            groups = periods(times := times.to_numpy(), BLOCKS)
+        else:
+            times = None
+        weights = self.weights[chosen] / self.weights[chosen].mean() if question.weight else None
+        folds = np.full(count, TEST)
+        return Rows(np.arange(count), self.file.y[chosen], folds, groups, weights, times)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return conform_weights(self.file.raw, self.run.model.schema)
+
+
+class Pairing(NamedTuple):
+    comparison: Comparison
+    ratio: float  # the first's loss over the second's
+    rows: int
+    which: str  # a sentence
+
+
+def pair(a: Contender, b: Contender, files: Iterable[Path] = ()) -> Pairing:
+    """`files` may hold the rows of either. Raises UserError for runs that cannot be paired."""
+    _require_one_target(a, b)
+    if a.training.question != b.training.question:
+        raise UserError(f"{_two_questions(a, b)} {ON_A_FILE}")
+    for run in (a, b):
+        if not run.cv:
+            raise UserError(f'"{run.name}" has no out-of-fold rows: split.folds is 1. {ON_A_FILE}')
+    labels, cause = _labels(a, b), "No file here holds the rows of either."
+    same = a.training.source.digest == b.training.source.digest
+    aligned = same or _start_alike(a.targets(labels), b.targets(labels))
+    if not (aligned and (same or a.size == b.size)):
+        for path in files:
+            try:
+                return _across(a, b, Labelled.read(path, a, b))
+            except UserError as error:
+                cause = str(error)
+    if not aligned:
+        raise UserError(f"These runs were scored on different data. {cause} {ON_A_FILE}")
+    return _on_shared_rows(a, b)
+
+
+def _on_shared_rows(a: Contender, b: Contender) -> Pairing:
+    assert a.cv and b.cv
+    labels, shared = _labels(a, b), np.intersect1d(a.cv.positions, b.cv.positions)
+    _require_enough(len(shared), f"are out of fold for both. {ON_A_FILE}")
+    task, scored = _task(a, labels), []
+    for run, cv in ((a, a.cv), (b, b.cv)):
+        own, y = cv[run.out_of_fold(shared)], run.targets(labels)[shared].astype(task.dtype)
+        scored.append(replace(own, y=y, predictions=run.among(labels, own.predictions)))
+    which = f"Paired on {counted(len(shared), 'row')} that both predicted out of fold."
+    return _pairing(task, *scored, which=which, tried=_tried(a, b))
+
+
+def _across(a: Contender, b: Contender, file: Labelled) -> Pairing:
+    """The run that has more of the file's rows out of fold lends its folds and groups to both."""
+    views = View(a, file), View(b, file)
+    host, guest = sorted(views, key=lambda view: -int(np.sum(view.out_of_fold >= 0)))
+    chosen = (host.out_of_fold >= 0) & ((guest.out_of_fold >= 0) | guest.new)
+    if not guest.run.seen and guest.new.all():
+        raise UserError(
+            f'"{guest.run.name}" is from release 0.1.0, which kept no list of its rows.'
+        )
+    _require_enough(int(chosen.sum()), f"of {file.path} are unlearned by both.")
+    assert host.run.cv
+    rows = host.run.cv[host.out_of_fold[chosen]]
+    rows = replace(rows, positions=np.arange(len(rows)), y=file.y[chosen])
+    new = int(guest.new[chosen].sum())
+    kinds = [f"{len(rows) - new:,} that both predicted out of fold"] * (new < len(rows))
+    kinds += [f'{new:,} out of fold for "{host.run.name}" and new to "{guest.run.name}"'] * bool(
+        new
+    )
+    which = f"Paired on {counted(len(rows), 'row')} of {file.path}: {', and '.join(kinds)}."
+    scored = (rows.scored(view.predictions(chosen)) for view in views)
+    return _pairing(file.task, *scored, which=which, tried=_tried(a, b))
+
+
+def pair_on(a: Contender, b: Contender, path: Path) -> Pairing:
+    """The two models, on those rows of a labelled file that neither run has seen."""
+    _require_one_target(a, b)
+    file = Labelled.read(path, a, b)
+    views = View(a, file), View(b, file)
+    chosen, left_out = unseen_rows(*views)
+    strictest = max(
+        views, key=lambda v: (v.entities is not None, bool(v.run.training.question.time))
+    )
+    rows = strictest.rows(chosen)
+    which = f"Paired on {counted(len(rows), 'row')} of {path} that neither has seen.{left_out}"
+    scored = (rows.scored(view.predictions(chosen)) for view in views)
+    return _pairing(file.task, *scored, which=which)
+
+
+def unseen_rows(*views: View) -> tuple[np.ndarray, str]:
+    """[rows] those that are new to every run, and a sentence on the others, after a space."""
+    new = np.all([view.new for view in views], axis=0)
+    groups = {v.run.training.question.group for v in views if v.entities is not None}
+    seen = f"seen, or have a value of {quoted(groups)} that was" if groups else "seen before"
+    left_out = f" Left out: {counted(int(np.sum(~new)), 'row')} that were {seen}." * (not new.all())
+    chosen = new & (views[0].weights > 0)
+    _require_enough(
+        int(chosen.sum()), f"of {views[0].file.path} are new.{left_out} Give later rows."
+    )
+    return chosen, left_out
+
+
+def _pairing(task: Task, a: Scored, b: Scored, *, which: str, tried: int = 1) -> Pairing:
+    first, second = (task.loss(each.y, each.predictions, each.weights) + 1e-100 for each in (a, b))
+    return Pairing(paired(task, a, b, tried), first / second, len(a), which)
+
+
+def _start_alike(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two tables' targets, where both are known, show that one goes on from the other."""
+    length = min(len(first), len(second))
+    known = ~np.isnan(first[:length] + second[:length])
+    first, second = first[:length][known], second[:length][known]
+    changes = int(np.count_nonzero(np.diff(first)))
+    return np.array_equal(first, second) and changes >= FEWEST_CHANGES
+
+
+def _labels(*runs: Contender) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(label for run in runs for label in run.labels))
+
+
+def _task(run: Contender, labels: tuple[str, ...]) -> Task:
+    return run.training.task if labels == run.labels else Classification(labels=labels)
+
+
+def _tried(*runs: Contender) -> int:
+    return max(run.training.written.get("train.best_of", 1) for run in runs)
+
+
+def _require_one_target(a: Contender, b: Contender) -> None:
+    if a.training.question[:2] != b.training.question[:2]:
+        raise UserError(_two_questions(a, b))
+    if a.labels and set(a.labels).isdisjoint(b.labels):
+        raise UserError(
+            f"These runs have other classes: {quoted(a.labels)}, and {quoted(b.labels)}."
+        )
+
+
+def _two_questions(a: Contender, b: Contender) -> str:
+    return (
+        f"These runs answer different questions: {a.training.question}, and {b.training.question}."
+    )
+
+
+def _require_enough(rows: int, which: str) -> None:
+    if rows < FEWEST_ROWS:
+        raise UserError(f"A verdict needs {FEWEST_ROWS} rows, and only {rows} {which}")

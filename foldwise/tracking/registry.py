@@ -1,0 +1,55 @@
+"""The registered model, whose alias `champion` is the address that deployments use."""
+
+from dataclasses import dataclass
+
+from mlflow import MlflowClient
+from mlflow.entities import Run
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+
+from foldwise.display import plain_name
+from foldwise.errors import UserError
+from foldwise.tracking.models import LOST, MODEL_URI, has_files
+from foldwise.tracking.store import NAME, unless_taken
+
+CHAMPION = "champion"
+PREVIOUS = "previous"  # the champion before this one
+
+
+@dataclass(frozen=True)
+class Registry:
+    client: MlflowClient
+    name: str  # the project's
+
+    def aliased(self, alias: str) -> ModelVersion | None:
+        model = self._model()
+        version = model and model.aliases.get(alias)
+        return self.client.get_model_version(model.name, version) if model and version else None
+
+    def crown(self, run: Run) -> str:
+        """Make the run's model the champion. Returns the address that MLflow loads it by."""
+        client, name, uri = self.client, plain_name(self.name), run.data.tags[MODEL_URI]
+        if not has_files(uri):
+            raise UserError(f'The files of "{run.info.run_name}" are {LOST}')
+        if model := self._model():
+            name = model.name
+        else:
+            with unless_taken():
+                client.create_registered_model(name)
+        if not model or NAME not in model.tags:
+            client.set_registered_model_tag(name, NAME, plain_name(self.name))
+        earlier = client.search_model_versions(f"run_id = '{run.info.run_id}'")
+        version = next((each for each in earlier if each.name == name), None)
+        if not version:
+            model_id = uri.removeprefix("models:/")
+            version = client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
+        if former := self.aliased(CHAMPION):
+            client.set_registered_model_alias(name, PREVIOUS, former.version)
+        client.set_registered_model_alias(name, CHAMPION, version.version)
+        return f"models:/{name}@{CHAMPION}"
+
+    def _model(self) -> RegisteredModel | None:
+        """Also if its user has renamed it."""
+        for key in ("name", f"tags.`{NAME}`"):
+            for found in self.client.search_registered_models(f"{key} = '{plain_name(self.name)}'"):
+                return self.client.get_registered_model(found.name)
+        return None
