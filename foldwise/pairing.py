@@ -30,6 +30,7 @@ from foldwise.training import Training
 
 FLOOR = 1e-6  # the probability that a model gives to a class that it does not know
 FEWEST_ROWS = 20
+CORRECTED = 0.02  # the largest share of changed targets that is taken for corrections
 FEWEST_CHANGES = 30  # from one row's target to the next; with fewer, two tables can agree by chance
 ON_A_FILE = "To judge them on a labelled file that neither has learned from, add --on FILE."
 
@@ -118,25 +119,28 @@ class View:
         self.run, self.file, seen = run, file, run.seen
         with naming(file.path):
             self.typed = run.model.typed(file.raw)
-        self.keys, rows = keys_of(self.typed), np.arange(len(file.y))
-        self.places = np.full(len(rows), -1)  # in the run's own table
-        self.natural = natural_repeats(pd.factorize(self.keys)[0])
-        if seen:  # a common answer comes again in new rows, so it does not show an old one
-            common = natural_repeats(pd.factorize(seen.keys)[0])
-            first = pd.Series(np.flatnonzero(~common), seen.keys[~common]).groupby(level=0).first()
-            self.places = np.array(first.reindex(self.keys, fill_value=-1))
-        own = run.size - (run.training.source.test_rows if seen else 0)
-        own = min(own, len(rows))
-        alike = seen and own >= FEWEST_ROWS and np.array_equal(seen.keys[:own], self.keys[:own])
-        if alike or _start_alike(run.targets(file.labels), file.y):
-            self.places[:own] = rows[:own]
-
-        self.new, self.entities = self.places < 0, None
-        group = run.training.question.group
+        self.keys, targets = keys_of(self.typed), run.targets(file.labels)
+        places = seen.places(self.keys) if seen else np.full(len(file.y), -1)
+        start = self._shared_start(targets)
+        places[:start] = np.arange(start)
+        self.out_of_fold, self.entities = run.out_of_fold(places), None
+        strangers, group = np.ones(len(places), bool), run.training.question.group
         if seen and seen.entities is not None and group in file.raw:
             self.entities = entities_of(file.raw[group], seen.pattern)
-            self.new &= ~np.isin(self.entities, seen.entities)
-        self.out_of_fold = run.out_of_fold(self.places)
+            strangers = ~np.isin(self.entities, seen.entities)
+        self.new = (places < 0) & strangers
+
+        # The same inputs with other targets are later outcomes, as of the same customers.
+        again = (self.out_of_fold >= 0) & strangers & (np.arange(len(places)) >= start)
+        later = again.any() and np.mean(targets[places[again]] != file.y[again]) > CORRECTED
+        self.later = self.new | (again & later)
+
+    def _shared_start(self, targets: np.ndarray) -> int:
+        """How many of the file's first rows are the first of the run's own table."""
+        run, y = self.run, self.file.y
+        count = min(run.size - (run.training.source.test_rows if run.seen else 0), len(y))
+        same_inputs = run.seen and np.array_equal(run.seen.keys[:count], self.keys[:count])
+        return count if _start_alike(targets, y, 0 if same_inputs else FEWEST_CHANGES) else 0
 
     def predictions(self, chosen: np.ndarray) -> np.ndarray:
         """For chosen rows, each of which is new or out of fold."""
@@ -150,7 +154,8 @@ class View:
     def rows(self, chosen: np.ndarray) -> Rows:
         """New rows, grouped as the run's own split would group them."""
         count, question = int(chosen.sum()), self.run.training.question
-        groups = np.where(self.natural, np.arange(len(chosen), dtype=np.uint64), self.keys)
+        natural = natural_repeats(pd.factorize(self.keys)[0])
+        groups = np.where(natural, np.arange(len(chosen), dtype=np.uint64), self.keys)
         groups = (groups if self.entities is None else self.entities)[chosen]
         times = self.typed[question.time][chosen] if question.time in self.typed else None
         if times is not None and not times.hasnans and times.nunique() >= LEAST_GROUPS:
@@ -212,7 +217,7 @@ def _across(a: Contender, b: Contender, file: Labelled) -> Pairing:
     views = View(a, file), View(b, file)
     host, guest = sorted(views, key=lambda view: -int(np.sum(view.out_of_fold >= 0)))
     chosen = (host.out_of_fold >= 0) & ((guest.out_of_fold >= 0) | guest.new)
-    if not guest.run.seen and guest.new.all():
+    if not guest.run.seen and guest.new.all():  # so it may have learned any of them
         raise UserError(
             f'"{guest.run.name}" is from release 0.1.0, which kept no list of its rows.'
         )
@@ -247,7 +252,7 @@ def pair_on(a: Contender, b: Contender, path: Path) -> Pairing:
 
 def unseen_rows(*views: View) -> tuple[np.ndarray, str]:
     """[rows] those that are new to every run, and a sentence on the others, after a space."""
-    new = np.all([view.new for view in views], axis=0)
+    new = np.all([view.later for view in views], axis=0)
     groups = {v.run.training.question.group for v in views if v.entities is not None}
     seen = f"seen, or have a value of {quoted(groups)} that was" if groups else "seen before"
     left_out = f" Left out: {counted(int(np.sum(~new)), 'row')} that were {seen}." * (not new.all())
@@ -263,13 +268,13 @@ def _pairing(task: Task, a: Scored, b: Scored, *, which: str, tried: int = 1) ->
     return Pairing(paired(task, a, b, tried), first / second, len(a), which)
 
 
-def _start_alike(first: np.ndarray, second: np.ndarray) -> bool:
+def _start_alike(first: np.ndarray, second: np.ndarray, least: int = FEWEST_CHANGES) -> bool:
     """Whether two tables' targets, where both are known, show that one goes on from the other."""
     length = min(len(first), len(second))
     known = ~np.isnan(first[:length] + second[:length])
     first, second = first[:length][known], second[:length][known]
     changes = int(np.count_nonzero(np.diff(first)))
-    return np.array_equal(first, second) and changes >= FEWEST_CHANGES
+    return np.array_equal(first, second) and changes >= least
 
 
 def _labels(*runs: Contender) -> tuple[str, ...]:

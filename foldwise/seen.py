@@ -9,6 +9,7 @@ import pandas as pd
 
 from foldwise.data.conform import as_categories, as_strings
 from foldwise.data.schema import Dataset
+from foldwise.dependence.copies import natural_repeats
 from foldwise.dependence.entities import part_patterns
 from foldwise.split import Split
 from foldwise.storage import read_arrays, write_arrays
@@ -33,6 +34,12 @@ class Seen:
         found = None if design.entity else next(part_patterns(values), None)
         pattern = np.array(found[0]) if found else None
         return cls(seen.keys, seen.folds, entities_of(values, pattern), pattern)
+
+    def places(self, keys: np.ndarray) -> np.ndarray:
+        """Where in the table each key first is, or -1. A common answer shows no old row."""
+        rare = np.flatnonzero(~natural_repeats(pd.factorize(self.keys)[0]))
+        distinct, first = np.unique(self.keys[rare], return_index=True)
+        return np.append(rare[first], -1)[pd.Index(distinct).get_indexer(keys)]
 
     def write(self, path: Path) -> None:
         write_arrays(path, vars(self))
