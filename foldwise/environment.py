@@ -146,20 +146,25 @@ def require_memory(size: float, job: str, remedy: str) -> None:
 
 
 def run_and_exit(work: Callable[[], int | None]) -> NoReturn:
-    """Do `work` as the whole process, and exit with the status that it gives, if any.
-
-    If the user or the machine makes it fail, say so plainly.
-    """
-    status = 1
+    """Do `work` as the whole process."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):  # an ASCII locale cannot show every column's name
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = status_of(work)
+    with suppress(OSError):
+        ON_EXIT.close()
+        sys.stdout.flush()
+    os._exit(status)  # unloading the large libraries would take another second
+
+
+def status_of(work: Callable[[], int | None]) -> int:
+    """Do `work` for its exit status. If the user or the machine makes it fail, say so plainly."""
     try:
         with library_settings():
-            given = work()
+            status = work()
         sys.stdout.flush()
-        status = given or 0
+        return status or 0
     except BrokenPipeError:
         pass  # the reader, such as `head`, has seen enough
     except (UserError, OSError) as error:
@@ -168,11 +173,8 @@ def run_and_exit(work: Callable[[], int | None]) -> NoReturn:
         print(f"error: {error}{remedy}", file=sys.stderr)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
-        status = 130
-    with suppress(OSError):
-        ON_EXIT.close()
-        sys.stdout.flush()
-    os._exit(status)  # unloading the large libraries would take another second
+        return 130
+    return 1
 
 
 def run_tool(tool: str, *arguments: str) -> str:

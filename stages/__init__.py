@@ -5,9 +5,7 @@ import signal
 from collections.abc import Callable
 
 gc.set_threshold(200_000)  # collecting garbage while importing wastes a fifth of the time
-signal.signal(
-    signal.SIGINT, signal.SIG_DFL
-)  # until run_stage, so that imports end with no traceback
+signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that Ctrl-C in an import gives no traceback
 
 
 def run_stage(main: Callable) -> None:

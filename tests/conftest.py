@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,6 +20,13 @@ os.environ.update(
 # Hypothesis also draws on constants in whichever modules are loaded, so a seeded test's examples
 # would depend on the tests that ran before it.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+@pytest.fixture(autouse=True)
+def _copies_share_nothing():
+    """MLflow remembers where a run's files are by its id, which all copies of a project share."""
+    if utils := sys.modules.get("mlflow.tracking._tracking_service.utils"):
+        utils._artifact_repos_cache.clear()
 
 
 @pytest.fixture(scope="session")

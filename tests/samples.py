@@ -1,12 +1,16 @@
 """Small tables made for the tests, and the pipeline run on them in this process."""
 
 import io
+import shlex
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
 from foldwise import pipeline
+from foldwise.cli.main import work_for
+from foldwise.environment import status_of
 from foldwise.params import Params
 
 QUICK = {"model.networks": ["bins"], "model.hidden": [16], "train.epochs": 4}
@@ -56,3 +60,13 @@ def scores_of(ready, trained):
     test, model = ready.split.test, trained.scored_model
     rows = ready.split.design.applied(ready.dataset).table.iloc[test.positions]
     return model.task.metrics(test.y, model.predict_typed(rows), test.weights)
+
+
+def command(line, status=0, errors=True):
+    """What `foldwise LINE` prints, with its notes and `errors` unless they are not wanted."""
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with chdir("."), redirect_stdout(out), redirect_stderr(out if errors else err):
+        found = status_of(work_for(shlex.split(line)))
+    printed = out.buffer.getvalue().decode()
+    assert status in (found, None), printed + err.buffer.getvalue().decode()
+    return printed

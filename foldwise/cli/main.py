@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -26,10 +27,14 @@ GETTING_STARTED = """to get going:
 
 def main() -> None:
     gc.set_threshold(200_000)  # collecting garbage while importing wastes a fifth of the time
-    options = vars(parser().parse_args())
+    run_and_exit(work_for(sys.argv[1:]))
+
+
+def work_for(arguments: list[str]) -> Callable[[], int | None]:
+    options = vars(parser().parse_args(arguments))
     command = options.pop("command")
     module = "foldwise.cli." + next((m for m in MODULES if command in MODULES[m]), "project")
-    run_and_exit(lambda: getattr(importlib.import_module(module), command)(**options))
+    return lambda: getattr(importlib.import_module(module), command)(**options)
 
 
 def parser() -> argparse.ArgumentParser:

@@ -7,12 +7,13 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import chdir, closing, contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import requests
-from samples import QUICK, customers
+from samples import QUICK, command, customers
 
 from benchmarks.harness import ON_PATH
 from foldwise.params import edit_params
@@ -47,6 +48,16 @@ class Project:
         assert (done.returncode == 0) == ok, done.stdout
         assert "Traceback" not in done.stdout, done.stdout
         return done.stdout
+
+    def foldwise(self, line, status=0, errors=True):
+        """The command, in this process, which saves its seconds of imports."""
+        with self.entered():
+            return command(line, status, errors)
+
+    @contextmanager
+    def entered(self):
+        with chdir(self.folder), patch.dict(os.environ, self.env, clear=True):
+            yield
 
     @contextmanager
     def background(self, command):
