@@ -84,6 +84,16 @@ def test_among_many_rows_a_stray_value_is_no_alarm_but_a_steady_trickle_is(train
     assert ["150 of 20,000" in line for line in findings(trained, rows)] == [True, True]
 
 
+def test_the_calendar_moving_on_is_no_drift_but_an_amount_named_after_it_is():
+    def rows(start, seed):
+        days = pd.Series(pd.date_range(start, periods=90).repeat(10).as_unit("us"))
+        table = customers(900, seed).assign(joined=days, year=days.dt.year, month=days.dt.month)
+        return table.assign(visits_last_month=days.dt.month)
+
+    found = findings(profiled(rows("2023-01-01", 0)), rows("2024-06-01", 1))
+    assert [line.partition(":")[0] for line in found] == ['"visits_last_month"']
+
+
 def test_no_rows_give_no_findings(trained):
     assert findings(trained) == []
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from foldwise.errors import UserError
-from foldwise.params import Params, edit_params, flatten, load_params, read_yaml
+from foldwise.params import Params, edit_params, flatten, load_params, read_yaml, require_sections
 
 ROOT = Path(__file__).parents[1]
 
@@ -61,3 +61,10 @@ def test_an_edit_changes_its_own_lines_and_keeps_their_comments(tmp_path):
     assert all(b.endswith(a[a.index(" # ") :]) for a, b in edited)
     assert load_params(path).data.target == "no: #1"
     assert load_params(path).model.hidden == (8, 4)
+
+
+def test_a_section_that_dvc_needs_is_asked_for_by_name(tmp_path):
+    text = re.sub(r"(?ms)^validate:.*?^(?=\w)", "", (ROOT / "params.yaml").read_text("utf-8"))
+    with pytest.raises(UserError, match=r"add the line validate: \{\}"):
+        require_sections(loaded(tmp_path, text))
+    assert require_sections(loaded(tmp_path, text + "validate: {}\n"))

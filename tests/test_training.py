@@ -144,8 +144,9 @@ def test_probabilities_stay_right_when_classes_are_resampled(changes):
     assert scores_of(ready, trained_on(ready))["calibration_error"] < 0.035
 
 
+@pytest.mark.parametrize("damaged", [False, True])
 def test_a_stopped_training_resumes_to_the_very_same_model(
-    ready, usual, tmp_path, monkeypatch, capsys
+    damaged, ready, usual, tmp_path, monkeypatch, capsys
 ):
     def stop_halfway(network, done, loss):
         if done >= 0.5:
@@ -154,8 +155,11 @@ def test_a_stopped_training_resumes_to_the_very_same_model(
     monkeypatch.setattr("foldwise.nn.trainer.SAVE_SECONDS", 0)
     with pytest.raises(InterruptedError):
         trained_on(ready, observe=stop_halfway, checkpoints=tmp_path)
+    if damaged:
+        for file in tmp_path.iterdir():
+            file.write_bytes(file.read_bytes()[:999])
     resumed = trained_on(ready, checkpoints=tmp_path)
-    assert "after epoch 6" in capsys.readouterr().out
+    assert ("starts anew" if damaged else "after epoch 6") in capsys.readouterr().out
     np.testing.assert_array_equal(resumed.cv.predictions, usual.cv.predictions)
     assert resumed.record == usual.record
     assert not list(tmp_path.iterdir())

@@ -41,6 +41,14 @@ def test_a_search_prunes_goes_on_logs_each_trial_once_and_is_reproduced(ready, s
     assert len(searched(ready, store, {"train.seed": 1}, trials=1).done) == 1
 
 
+def test_a_damaged_trial_is_run_again_and_other_code_starts_anew(ready, store, monkeypatch):
+    first = searched(ready, store, trials=2)
+    (first.folder / "trial_2.json").write_text("{")
+    assert len(searched(ready, store, trials=2).done) == 2
+    monkeypatch.setattr("foldwise.features.encoder.library_digest", lambda: "edited")
+    assert searched(ready, store, trials=1).folder != first.folder
+
+
 def test_no_trial_starts_once_the_minutes_are_up(ready, store):
     assert [trial.changes for trial in searched(ready, store, minutes=1e-9).done] == [{}]
 

@@ -131,3 +131,22 @@ def test_awkward_headers_take_rules():
     table = customers().set_axis(names, axis=1)
     validation = validated(table, columns={name: {"unique": True} for name in [*names[2:5], 2020]})
     assert [len(failure.offenders) for failure in validation.having("failed")] == [10] * 4
+
+
+def test_columns_that_differ_only_in_case_each_get_their_own_rule():
+    table = customers().assign(AGE=lambda rows: -rows["age"])
+    for name, passes in (("age", True), ("AGE", False)):
+        rule = {"type": "expect_column_min_to_be_between", "column": name, "min_value": 0}
+        assert validated(table, columns={name: {"min": 0}}).passed == passes
+        assert validated(table, expectations=[rule]).passed == passes
+
+
+def test_a_failure_gives_the_stray_values_and_the_share_that_mostly_counts():
+    table = customers(600).assign(sparse=np.repeat([1, 9, np.nan], [30, 30, 540]))
+    known = {"column": "plan", "value_set": ["basic", "plus"]}
+    rules = [
+        {"type": "expect_column_distinct_values_to_be_in_set"} | known,
+        {"type": "expect_column_values_to_be_in_set", "column": "sparse", "value_set": [1]},
+    ]
+    message = validated(table, expectations=[rules[0], rules[1] | {"mostly": 0.9}]).message()
+    assert 'the data also has "pro"' in message and "(50% of those with a value)" in message
