@@ -13,10 +13,13 @@ from unittest.mock import patch
 
 import pytest
 import requests
+from filelock import FileLock
+from mlflow import MlflowClient
 from samples import QUICK, command, customers
 
 from benchmarks.harness import ON_PATH
 from foldwise.params import edit_params
+from foldwise.tracking.store import address_of
 
 AUTHOR = {
     f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
@@ -103,9 +106,7 @@ class Project:
         return json.loads((self / "reports/metrics.json").read_text())
 
     def client(self, uri=None):
-        from mlflow import MlflowClient
-
-        return MlflowClient(uri or f"sqlite:///{self / 'mlflow.db'}")
+        return MlflowClient(uri or address_of(self / "mlflow.db"))
 
     def runs(self, uri=None):
         """Oldest first."""
@@ -133,29 +134,48 @@ def outside(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def _fresh(tmp_path_factory):
-    parent = Project(tmp_path_factory.mktemp("first"))
-    customers().to_csv(parent / "customers.csv", index=False)
-    parent.run("foldwise init 'my project' --data customers.csv --target income")
-    project = Project(parent / "my project")
-    project.edit(QUICK | {"train.epochs": 20})
-    project.run("git commit -am 'Train briefly'")
-    return project
+def _once(tmp_path_factory):
+    """Makes a project once for all of pytest's workers, and keeps what `make` returns with it."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+
+    def once(name, make):
+        project, output = Project(shared / name / "my project"), shared / name / "output.json"
+        with FileLock(shared / f"{name}.lock"):
+            if not output.exists():
+                project.folder.parent.mkdir()
+                output.write_text(json.dumps(make(project)))
+        project.output = json.loads(output.read_text())
+        return project
+
+    return once
 
 
 @pytest.fixture(scope="session")
-def _trained(_fresh, tmp_path_factory):
-    project = _fresh.copy(tmp_path_factory.mktemp("second") / "my project")
-    project.output = project.run("dvc repro")
-    project.run("git add --all && git commit -m 'First run'")
-    return project
+def _fresh(_once):
+    def make(project):
+        parent = Project(project.folder.parent)
+        customers().to_csv(parent / "customers.csv", index=False)
+        parent.run("foldwise init 'my project' --data customers.csv --target income")
+        project.edit(QUICK | {"train.epochs": 20})
+        project.run("git commit -am 'Train briefly'")
+
+    return _once("fresh", make)
 
 
 @pytest.fixture(scope="session")
-def _twice(_trained, tmp_path_factory):
-    project = _trained.copy(tmp_path_factory.mktemp("third") / "my project")
-    project.stages = project.repro({"train.learning_rate": 1e-5})
-    return project
+def _trained(_once, _fresh):
+    def make(project):
+        output = _fresh.copy(project.folder).run("dvc repro")
+        project.run("git add --all && git commit -m 'First run'")
+        return output
+
+    return _once("trained", make)
+
+
+@pytest.fixture(scope="session")
+def _twice(_once, _trained):
+    return _once("twice", lambda p: _trained.copy(p.folder).repro({"train.learning_rate": 1e-5}))
 
 
 @pytest.fixture

@@ -46,10 +46,20 @@ def test_a_diverged_training_fails_its_run_and_spares_the_earlier_model(trained)
     trained.edit({"train.learning_rate": 1e30})
     assert "Lower train.learning_rate" in trained.run("dvc repro", ok=False)
     assert [run.info.status for run in trained.runs()] == ["FINISHED", "FAILED"]
-    assert "no trained model" in trained.run("foldwise predict data/raw/customers.csv", ok=False)
-    assert "Wrote 400" in trained.run(
-        "foldwise predict data/raw/customers.csv --model start -o out.csv"
+    assert "no trained model" in trained.foldwise("predict data/raw/customers.csv", 1)
+    assert "Wrote 400" in trained.foldwise(
+        "predict data/raw/customers.csv --model start -o out.csv"
     )
+
+
+def test_damaged_programs_are_compiled_anew_in_an_ascii_locale_too(trained, _twice):
+    for program in (programs := list(trained.folder.glob("data/compiled/*/*.pb"))):
+        program.write_bytes(program.read_bytes()[:999])
+    trained.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    trained.repro({"train.learning_rate": 1e-5})
+    assert programs and trained.metrics == _twice.metrics
+    (trained / "new.csv").write_text("id,shop\n1,s1\n")
+    assert "cost (\\u20ac)" in trained.run("foldwise predict new.csv", ok=False)
 
 
 def test_a_full_disk_spoils_nothing(trained, _twice, outside):
@@ -68,7 +78,7 @@ def test_a_full_disk_spoils_nothing(trained, _twice, outside):
             (disk / "filler").unlink()
         project.repro()
         assert project.metrics == _twice.metrics
-        project.run("foldwise compare start latest")
+        project.foldwise("compare start latest")
         assert "RUNNING" not in [run.info.status for run in project.runs()]
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)

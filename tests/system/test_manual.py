@@ -21,10 +21,13 @@ def blocks(page, languages):
 
 
 @pytest.fixture(scope="module")
-def pima(_fresh, tmp_path_factory):
-    parent = type(_fresh)(tmp_path_factory.mktemp("manual"))
-    parent.run("foldwise init pima && cd pima && dvc repro && git add --all && git commit -m Run")
-    return type(_fresh)(parent / "pima")
+def pima(_once):
+    def make(project):
+        type(project)(project.folder.parent).run("foldwise init 'my project'")
+        project.edit({"model.networks": ["additive"], "train.epochs": 20})
+        project.run("dvc repro && git add --all && git commit -m Run")
+
+    return _once("pima", make)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh|python")], ids=lambda p: p.name)

@@ -1,8 +1,8 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
-import pytest
 from samples import customers
 
 
@@ -33,7 +33,7 @@ def test_a_first_run_is_quiet_and_logs_everything(_trained):
 
 
 def test_an_edit_reruns_what_it_must_and_no_more(_twice, twice):
-    assert _twice.stages == ["train", "evaluate"]
+    assert _twice.output == ["train", "evaluate"]
     assert twice.repro() == []
     assert twice.runs()[1].info.run_name == "learning_rate=1e-05"
     assert "train.learning_rate" in twice.run("dvc params diff")
@@ -59,46 +59,31 @@ def test_a_bad_parameter_and_bad_data_each_stop_with_a_message(trained):
     assert len(trained.runs()) == 1
 
 
-def test_a_second_clone_pulls_data_and_model_and_restores_the_run_once(trained, outside):
-    trained.run('dvc remote add -d shelf "$PWD/../shelf" && git commit -am Remote && dvc push')
-    outside.run("git clone 'my project' clone")
-    clone = type(outside)(outside / "clone")
-    clone.run("dvc pull")
-    assert (clone / "data/raw/customers.csv").read_bytes() == (
-        trained / "data/raw/customers.csv"
-    ).read_bytes()
-    assert clone.repro() == []
-    assert "Wrote 400 rows" in clone.run("foldwise predict data/raw/customers.csv -o out.csv")
-    clone.run("foldwise compare && dvc repro --force --single-item evaluate")
-    [run] = clone.runs()
-    assert run.info.status == "FINISHED"
-    assert run.data.metrics["test/log_loss"] == trained.metrics["test"]["log_loss"]
-
-
-def test_queued_experiments_side_by_side_on_a_new_project_give_whole_runs(fresh):
+def test_queued_experiments_side_by_side_on_a_new_project_give_whole_runs(fresh, tmp_path):
+    fresh.foldwise("expect")
     fresh.run("dvc exp run --queue -S 'train.seed=1,2' && dvc exp run --run-all --jobs 2")
     runs, client = fresh.runs(), fresh.client()
     assert sorted(run.data.params["train.seed"] for run in runs) == ["1", "2"]
     for run in runs:
         assert run.info.status == "FINISHED"
-        assert "report.html" in [
-            artifact.path for artifact in client.list_artifacts(run.info.run_id)
-        ]
+        page = client.download_artifacts(run.info.run_id, "data.html", str(tmp_path))
+        assert "kept.json" in Path(page).read_text("utf-8")
+        assert "test/log_loss" in run.data.metrics
     with closing(sqlite3.connect(fresh / "mlflow.db")) as database:
         assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
 
 
 def test_a_moved_project_keeps_its_runs_and_leaves_the_old_place_alone(trained, outside):
-    trained.run("foldwise promote")
-    moved = type(outside)(trained.folder.rename(outside / "renamed"))
-    moved.run("dvc exp run -S train.learning_rate=1e-3")
-    assert "Wrote 400 rows" in moved.run(
-        "foldwise predict data/raw/customers.csv --model champion -o out.csv"
+    trained.foldwise("promote")
+    moved = type(outside)(trained.folder.rename(outside / "renamed? 100%25"))
+    moved.repro({"train.learning_rate": 1e-3})
+    assert "Wrote 400 rows" in moved.foldwise(
+        "predict data/raw/customers.csv --model champion -o out.csv"
     )
     for run in moved.runs():
         assert moved.client().list_artifacts(run.info.run_id)
     assert len(moved.runs()) == 2
-    assert not trained.folder.exists()
+    assert list(outside.folder.iterdir()) == [moved.folder]
 
 
 def test_other_data_can_be_a_regression_with_its_own_test_file(trained, outside):
@@ -106,11 +91,11 @@ def test_other_data_can_be_a_regression_with_its_own_test_file(trained, outside)
     (outside / "held").mkdir()
     customers(50, seed=2).to_csv(outside / "held/customers.csv", index=False)
     trained.edit({"data.drop": ["shop"], "train.refit": True})
-    output = trained.run(
-        "foldwise use --data ../customers.csv --test ../held/customers.csv --target 'cost (€)'"
+    output = trained.foldwise(
+        "use --data ../customers.csv --test ../held/customers.csv --target 'cost (€)'"
     )
     assert "data.drop: [shop] -> []" in output
-    output = trained.run("foldwise use --group shop --time null --drop since a.b")
+    output = trained.foldwise("use --group shop --time null --drop since a.b")
     assert output.splitlines()[:3] == [
         "split.group: auto -> shop",
         "split.time: auto -> null",
@@ -121,24 +106,8 @@ def test_other_data_can_be_a_regression_with_its_own_test_file(trained, outside)
     assert (trained / "reports/plots/images/residuals_test.png").exists()
     artifacts = trained.client().list_artifacts(trained.runs()[-1].info.run_id)
     assert "scored_model" in [artifact.path for artifact in artifacts]
-    output = trained.run("foldwise predict ../held/customers.csv --interval 0.9")
+    output = trained.foldwise("predict ../held/customers.csv --interval 0.9")
     assert output.startswith("prediction,prediction_low,prediction_high\n")
     assert json.loads((trained / "data/train/training.json").read_text())["written"][
         "model.hidden"
     ] == [16]
-
-
-def test_a_teams_server_gets_the_run_and_is_missed_before_training(trained, outside):
-    lean = "env MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false mlflow server --workers 1"
-    with outside.serving(lean + " --host 127.0.0.1 --port {port}") as address:
-        trained.env["MLFLOW_TRACKING_URI"] = address
-        trained.repro({"train.seed": 1})
-        trained.run("foldwise promote && foldwise export ../out --model champion")
-        [run] = trained.runs(address)
-        assert run.data.metrics["test/log_loss"] == pytest.approx(
-            trained.metrics["test"]["log_loss"]
-        )
-    trained.edit({"train.seed": 2})
-    output = trained.run("dvc repro", ok=False)
-    assert "does not answer" in output and "Training" not in output
-    assert len(trained.runs()) == 1

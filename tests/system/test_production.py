@@ -118,7 +118,9 @@ def test_half_a_year_in_the_projects_own_store(outside):
     team = Team(outside)
     _, wider, clone = team.half_a_year()
     assert "MLFLOW_TRACKING_URI" in clone.foldwise("predict ../probe.csv --model champion", 1)
+    assert clone.repro() == []
     clone.foldwise("promote")
+    clone.run("dvc repro --force --single-item evaluate")
     team.champion_says(wider, clone)
     [run] = clone.runs()
     assert run.data.metrics["test/log_loss"] == team.project.metrics["test"]["log_loss"]
@@ -143,7 +145,7 @@ def postgresql(port):
         run("initdb", "--username", "team", "--auth", "trust", "--encoding", "UTF8", "--no-sync")
         run("pg_ctl", "start", "--log", "log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F")
         try:
-            yield f"postgresql://team@127.0.0.1:{port}/postgres"
+            yield f"postgresql+psycopg2://team@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "stop", "--mode", "immediate")
 

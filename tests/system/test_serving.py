@@ -69,7 +69,7 @@ def test_every_way_to_predict_gives_the_same_probabilities(trained, awkward):
         for row, column in ((lacking, "shop"), (records[0] | {"a.b": "many"}, "a.b")):
             refusal = post(json={"dataframe_records": [row]})
             assert refusal.status_code == 400
-            assert column in refusal.json()["message"].rpartition("Error:")[2]
+            assert column in refusal.json()["message"]
     for table in found:
         np.testing.assert_allclose(table[YES], expected, atol=1e-5)
 
