@@ -31,7 +31,7 @@ MOST_FINDINGS = 10
 # But not an amount such as "spend last month".
 CALENDAR_NAME = re.compile(
     r"(?!.*\b(per|last|this|next|a|in)\b)(.* )?(year|yr|jahr|season|quarter|month|mnth|monat|week|"
-    r"weekday|day|dayofweek|dayofyear|weekofyear|date|timestamp)( (name|num|number|no))?"
+    r"weekday|day|dayofweek|dayofyear|weekofyear|date|timestamp)( ?(name|num|number|no))?"
 )
 
 

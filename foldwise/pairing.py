@@ -23,7 +23,7 @@ from foldwise.io.formats import read_table
 from foldwise.io.source import naming
 from foldwise.model import Model
 from foldwise.rows import Rows, Scored
-from foldwise.seen import Seen, entities_of, keys_of
+from foldwise.seen import Seen, changed, changed_by_chance, goes_on, keys_of, names_of
 from foldwise.split import BLOCKS, TEST, periods
 from foldwise.tasks import Classification, Task
 from foldwise.training import Training
@@ -31,8 +31,7 @@ from foldwise.training import Training
 FLOOR = 1e-6  # the probability that a model gives to a class that it does not know
 FEWEST_ROWS = 20
 CORRECTED = 0.02  # the largest share of changed targets that is taken for corrections
-FEWEST_CHANGES = 30  # from one row's target to the next; with fewer, two tables can agree by chance
-ON_A_FILE = "To judge them on a labelled file that neither has learned from, add --on FILE."
+ON_A_FILE = "To judge them on later labelled rows with the columns of both, add --on FILE."
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +60,11 @@ class Contender:
         return int(self.cv.positions.max()) + 1 if self.cv else 0
 
     def targets(self, labels: Sequence[str]) -> np.ndarray:
-        """[size] among `labels`. NaN but for the out-of-fold rows."""
+        """[size] among `labels`. Format 1 tells only the out-of-fold rows'; the others are NaN."""
         y = np.full(self.size, np.nan)
-        if self.cv:
-            y[self.cv.positions] = self._places(labels)[self.cv.y] if labels else self.cv.y
+        if rows := self.seen or self.cv:
+            places = slice(None) if isinstance(rows, Seen) else rows.positions
+            y[places] = self._places(labels)[rows.y.astype(int)] if labels else rows.y
         return y
 
     def among(self, labels: Sequence[str], predictions: np.ndarray) -> np.ndarray:
@@ -119,28 +119,32 @@ class View:
         self.run, self.file, seen = run, file, run.seen
         with naming(file.path):
             self.typed = run.model.typed(file.raw)
-        self.keys, targets = keys_of(self.typed), run.targets(file.labels)
-        places = seen.places(self.keys) if seen else np.full(len(file.y), -1)
-        start = self._shared_start(targets)
-        places[:start] = np.arange(start)
+        self.keys, targets, y = keys_of(self.typed), run.targets(file.labels), file.y
+        places, edited = np.arange(len(y)), np.zeros(len(y), bool)
+        if seen:
+            places = seen.places(file.raw, self.typed, run.model.schema, y, targets)
+            edited = seen.keys[places] != self.keys
+        else:
+            places[run.size if goes_on(targets, y) else 0 :] = -1
         self.out_of_fold, self.entities = run.out_of_fold(places), None
-        strangers, group = np.ones(len(places), bool), run.training.question.group
-        if seen and seen.entities is not None and group in file.raw:
-            self.entities = entities_of(file.raw[group], seen.pattern)
+        strangers, group = np.ones(len(y), bool), run.training.question.group
+        if seen and seen.entities is not None:
+            if group not in file.raw:
+                raise UserError(
+                    f'{file.path} lacks "{group}", which tells the groups that "{run.name}" has '
+                    "learned from. Add that column."
+                )
+            self.entities = names_of(file.raw[group], seen.pattern)
             strangers = ~np.isin(self.entities, seen.entities)
-        self.new = (places < 0) & strangers
+        self.new = self.later = (places < 0) & strangers
 
-        # The same inputs with other targets are later outcomes, as of the same customers.
-        again = (self.out_of_fold >= 0) & strangers & (np.arange(len(places)) >= start)
-        later = again.any() and np.mean(targets[places[again]] != file.y[again]) > CORRECTED
-        self.later = self.new | (again & later)
-
-    def _shared_start(self, targets: np.ndarray) -> int:
-        """How many of the file's first rows are the first of the run's own table."""
-        run, y = self.run, self.file.y
-        count = min(run.size - (run.training.source.test_rows if run.seen else 0), len(y))
-        same_inputs = run.seen and np.array_equal(run.seen.keys[:count], self.keys[:count])
-        return count if _start_alike(targets, y, 0 if same_inputs else FEWEST_CHANGES) else 0
+        # Known rows with other targets are later outcomes, as of the same customers.
+        again = (self.out_of_fold >= 0) & strangers
+        before = targets[places[again]]
+        moved = changed(before, y[again])
+        if moved.sum() > min(CORRECTED * len(moved), changed_by_chance(before, y[again]) / 2):
+            self.later, self.new = self.new | again, self.new.copy()
+            self.new[again] = moved & edited[again]  # what was said of the old cells is out of date
 
     def predictions(self, chosen: np.ndarray) -> np.ndarray:
         """For chosen rows, each of which is new or out of fold."""
@@ -154,7 +158,9 @@ class View:
     def rows(self, chosen: np.ndarray) -> Rows:
         """New rows, grouped as the run's own split would group them."""
         count, question = int(chosen.sum()), self.run.training.question
-        natural = natural_repeats(pd.factorize(self.keys)[0])
+        natural, seen = natural_repeats(pd.factorize(self.keys)[0]), self.run.seen
+        if seen and len(seen.loose):  # rows that differ as a rule do not repeat by chance
+            natural &= np.isin(self.keys, seen.keys)
         groups = np.where(natural, np.arange(len(chosen), dtype=np.uint64), self.keys)
         groups = (groups if self.entities is None else self.entities)[chosen]
         times = self.typed[question.time][chosen] if question.time in self.typed else None
@@ -162,13 +168,9 @@ class View:
             groups = periods(times := times.to_numpy(), BLOCKS)
         else:
             times = None
-        weights = self.weights[chosen] / self.weights[chosen].mean() if question.weight else None
-        folds = np.full(count, TEST)
-        return Rows(np.arange(count), self.file.y[chosen], folds, groups, weights, times)
-
-    @cached_property
-    def weights(self) -> np.ndarray:
-        return conform_weights(self.file.raw, self.run.model.schema)
+        return Rows(
+            np.arange(count), self.file.y[chosen], np.full(count, TEST), groups, None, times
+        )
 
 
 class Pairing(NamedTuple):
@@ -188,7 +190,7 @@ def pair(a: Contender, b: Contender, files: Iterable[Path] = ()) -> Pairing:
             raise UserError(f'"{run.name}" has no out-of-fold rows: split.folds is 1. {ON_A_FILE}')
     labels, cause = _labels(a, b), "No file here holds the rows of either."
     same = a.training.source.digest == b.training.source.digest
-    aligned = same or _start_alike(a.targets(labels), b.targets(labels))
+    aligned = same or goes_on(a.targets(labels), b.targets(labels))
     if not (aligned and (same or a.size == b.size)):
         for path in files:
             try:
@@ -205,8 +207,9 @@ def _on_shared_rows(a: Contender, b: Contender) -> Pairing:
     labels, shared = _labels(a, b), np.intersect1d(a.cv.positions, b.cv.positions)
     _require_enough(len(shared), f"are out of fold for both. {ON_A_FILE}")
     task, scored = _task(a, labels), []
+    y = a.targets(labels)[shared].astype(task.dtype)
     for run, cv in ((a, a.cv), (b, b.cv)):
-        own, y = cv[run.out_of_fold(shared)], run.targets(labels)[shared].astype(task.dtype)
+        own = cv[run.out_of_fold(shared)]
         scored.append(replace(own, y=y, predictions=run.among(labels, own.predictions)))
     which = f"Paired on {counted(len(shared), 'row')} that both predicted out of fold."
     return _pairing(task, *scored, which=which, tried=_tried(a, b))
@@ -240,41 +243,38 @@ def pair_on(a: Contender, b: Contender, path: Path) -> Pairing:
     _require_one_target(a, b)
     file = Labelled.read(path, a, b)
     views = View(a, file), View(b, file)
-    chosen, left_out = unseen_rows(*views)
-    strictest = max(
-        views, key=lambda v: (v.entities is not None, bool(v.run.training.question.time))
-    )
-    rows = strictest.rows(chosen)
+    chosen, rows, left_out = unseen_rows(*views)
     which = f"Paired on {counted(len(rows), 'row')} of {path} that neither has seen.{left_out}"
     scored = (rows.scored(view.predictions(chosen)) for view in views)
     return _pairing(file.task, *scored, which=which)
 
 
-def unseen_rows(*views: View) -> tuple[np.ndarray, str]:
-    """[rows] those that are new to every run, and a sentence on the others, after a space."""
-    new = np.all([view.later for view in views], axis=0)
+def unseen_rows(*views: View) -> tuple[np.ndarray, Rows, str]:
+    """[rows] True for those that are new to every run; those rows; and remarks, after a space.
+
+    They are grouped and weighed as the strictest run would, whichever was named first.
+    """
+    file, chosen = views[0].file, np.all([view.later for view in views], axis=0)
     groups = {v.run.training.question.group for v in views if v.entities is not None}
     seen = f"seen, or have a value of {quoted(groups)} that was" if groups else "seen before"
-    left_out = f" Left out: {counted(int(np.sum(~new)), 'row')} that were {seen}." * (not new.all())
-    chosen = new & (views[0].weights > 0)
-    _require_enough(
-        int(chosen.sum()), f"of {views[0].file.path} are new.{left_out} Give later rows."
-    )
-    return chosen, left_out
+    remarks = f" Left out: {counted(int(np.sum(~chosen)), 'row')} that were {seen}."
+    remarks *= not chosen.all()
+    _require_enough(int(chosen.sum()), f"of {file.path} are new.{remarks} Give later rows.")
+
+    weights, schemas = None, {v.run.training.question.weight: v.run.model.schema for v in views}
+    if column := min((name for name in schemas if name and name in file.raw), default=None):
+        weights = conform_weights(file.raw, schemas[column])
+        chosen &= weights > 0
+        _require_enough(int(chosen.sum()), f'new rows have "{column}" above 0. Check that column.')
+        weights = weights[chosen] / weights[chosen].mean()
+        remarks += f' They are weighed by "{column}".'
+    strictest = max(views, key=lambda v: [name or "" for name in v.run.training.question[2:4]])
+    return chosen, replace(strictest.rows(chosen), weights=weights), remarks
 
 
 def _pairing(task: Task, a: Scored, b: Scored, *, which: str, tried: int = 1) -> Pairing:
     first, second = (task.loss(each.y, each.predictions, each.weights) + 1e-100 for each in (a, b))
     return Pairing(paired(task, a, b, tried), first / second, len(a), which)
-
-
-def _start_alike(first: np.ndarray, second: np.ndarray, least: int = FEWEST_CHANGES) -> bool:
-    """Whether two tables' targets, where both are known, show that one goes on from the other."""
-    length = min(len(first), len(second))
-    known = ~np.isnan(first[:length] + second[:length])
-    first, second = first[:length][known], second[:length][known]
-    changes = int(np.count_nonzero(np.diff(first)))
-    return np.array_equal(first, second) and changes >= least
 
 
 def _labels(*runs: Contender) -> tuple[str, ...]:

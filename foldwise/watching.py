@@ -49,8 +49,8 @@ class Check:
 def check(run: Contender, scores: Mapping[str, float], path: Path) -> Check:
     """`scores` are the run's own, as MLflow names them."""
     view = View(run, file := Labelled.read(path, run))
-    chosen, left_out = unseen_rows(view)
-    new, task = view.rows(chosen).scored(view.predictions(chosen)), file.task
+    chosen, rows, remarks = unseen_rows(view)
+    new, task = rows.scored(view.predictions(chosen)), file.task
     name, metrics = task.loss_name, task.metrics(new.y, new.predictions, new.weights)
     part = next((part for part in CLAIMS if f"{part}/{name}" in scores), None)
     if part is None:
@@ -77,7 +77,7 @@ def check(run: Contender, scores: Mapping[str, float], path: Path) -> Check:
         low=low,
         high=high,
         rows=len(new),
-        which=f"Scored {counted(len(new), 'new row')} of {path}.{left_out}",
+        which=f"Scored {counted(len(new), 'new row')} of {path}.{remarks}",
         metrics=metrics,
         drift=drift,
     )

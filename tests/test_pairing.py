@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import permutations
 from types import SimpleNamespace
 
 import numpy as np
@@ -111,6 +112,73 @@ def test_no_row_is_judged_by_a_model_that_learned_it_or_that_kept_it_for_testing
     )
 
 
+def relabelled(table, rows):
+    return table.assign(y=table["y"].mask(table.index.isin(rows), "no"))
+
+
+NUMBERED = ROWS.assign(
+    plan=np.random.default_rng(1).choice(["Basic", "Pro"], len(ROWS)),
+    tenure=np.random.default_rng(2).integers(1, 70, len(ROWS)),
+)
+EDITS = {
+    "rounded": lambda rows: rows.round(2),
+    "rounded, with corrected labels": lambda rows: relabelled(rows.round(3), range(8)),
+    "a column moved on": lambda rows: rows.assign(tenure=rows["tenure"] + 1),
+    "another unit": lambda rows: rows.assign(b=rows["b"] * 100),
+    "lower case": lambda rows: rows.assign(plan=rows["plan"].str.lower()),
+    "some cells corrected": lambda rows: rows.assign(d=rows["d"].where(rows.index % 7 > 0, 0)),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_learned_row_is_known_again_though_it_was_edited_and_moved(contender, saved, edit):
+    run, _ = contender(NUMBERED[:600])
+    file = EDITS[edit](NUMBERED[:800]).sample(frac=1, random_state=0)
+    view = View(run, Labelled.read(saved(file), run))
+    assert view.later[file.index < 600].mean() < 0.01
+    assert view.later[file.index >= 600].mean() > 0.95
+
+
+def test_an_identifier_tells_a_row_whose_cells_all_changed_unless_it_starts_anew(contender, saved):
+    named = ROWS.assign(CustomerId=[f"C{n % 900:04}" for n in ROWS.index])
+    run, _ = contender(named[:600])
+    scaled = named[:900].assign(**{name: ROWS[name] * 3 for name in "abcd"})[::-1]
+    assert [pair_on(run, run, saved(rows)).rows for rows in (scaled, named[900:1800])] == [300, 900]
+
+
+@pytest.mark.parametrize("levels", [5, 12])
+def test_rows_of_a_few_levels_are_known_by_their_counts_and_not_by_chance(contender, saved, levels):
+    few = ROWS.drop(columns="d").assign(**{c: pd.qcut(ROWS[c], levels, False) for c in "abc"})
+    run, _ = contender(few[:1500])
+    files = few[:1600], few[:1600].sample(frac=1, random_state=0), few[1500:]
+    assert [pair_on(run, run, saved(file)).rows for file in files] == [100, 100, 1500]
+
+
+def test_targets_that_alternate_do_not_make_two_tables_one(contender, saved):
+    old, new = (ROWS[start:][:600].assign(y=["yes", "no"] * 300) for start in (0, 600))
+    run, _ = contender(old)
+    assert pair_on(run, run, saved(new)).rows == 600
+    with pytest.raises(UserError, match="different data"):
+        pair(run, contender(new)[0])
+
+
+def test_the_same_customers_count_with_later_outcomes_and_not_with_rounded_ones(saved):
+    table = world(700, 0, classes=False)
+    run, _ = retraining.contender(table[:600], RECIPE)
+    assert pair_on(run, run, saved(table.round({"y": 1})[::-1])).rows == 100
+    later = table[:600].assign(y=table["y"][:600] + np.random.default_rng(0).normal(size=600))
+    assert pair_on(run, run, saved(later)).rows == 480
+
+
+def test_weights_do_not_depend_on_which_run_is_named_first(contender, saved):
+    table = ROWS.assign(w=np.exp(ROWS["d"]))
+    plain, weighed = contender(ROWS[:600])[0], contender(table[:600], {"data.weight": "w"})[0]
+    one, other = (pair_on(*two, saved(table[600:900])) for two in permutations((plain, weighed)))
+    assert one.ratio == pytest.approx(1 / other.ratio) and 'weighed by "w"' in one.which
+    with pytest.raises(UserError, match='"w" above 0'):
+        pair_on(plain, weighed, saved(table[600:900].assign(w=0)))
+
+
 def test_a_file_is_judged_only_on_rows_that_neither_has_seen(contender, saved):
     old, new = contender(ROWS[:600], blind=True)[0], contender(ROWS[:900])[0]
     found = pair_on(new, old, saved(ROWS[500:1200]))
@@ -126,7 +194,9 @@ def test_under_a_split_by_group_a_new_row_of_a_known_person_is_not_new(contender
     people = ROWS.assign(person=[f"p{n}" for n in np.arange(len(ROWS)) // 5])
     run, _ = contender(people[:600], {"split.group": "person"})
     later = people[600:900].assign(person=people["person"][500:800].to_numpy())
-    assert pair_on(run, run, saved(later)).rows == 200
+    assert pair_on(run, run, saved(later.assign(person=later["person"].str.upper()))).rows == 200
+    with pytest.raises(UserError, match='lacks "person"'):
+        pair_on(run, run, saved(later.drop(columns="person")))
 
 
 def test_other_questions_are_not_paired(contender, saved):

@@ -11,6 +11,7 @@ from sklearn.metrics import mean_tweedie_deviance
 import foldwise
 from foldwise.drift import DriftCheck
 from foldwise.ensemble.defaults import fitted_task
+from foldwise.ensemble.extrapolation import TimeTrend
 from foldwise.ensemble.learners import fit_baselines
 from foldwise.errors import UserError
 from foldwise.params import Params
@@ -225,3 +226,16 @@ def test_a_trend_in_time_carries_on_in_the_folds_as_it_will_later(tmp_path):
     metrics = run.metrics
     assert metrics["cv"]["rmse"] < 0.7  # the last level alone would give 2, and 4 on the test rows
     assert metrics["test"]["rmse"] < 0.7
+
+
+@pytest.mark.parametrize("slope", [0, 0.05])
+def test_a_year_and_a_month_beside_the_date_neither_fake_nor_hide_a_trend(slope):
+    rng, days = np.random.default_rng(1), pd.date_range("2020-01-01", periods=500).repeat(3)
+    rows = pd.DataFrame({"day": days, "year": days.year, "month": days.month})
+    walk = rng.normal(slope, 0.05, 500).cumsum().repeat(3)
+    ready = prepared(rows.assign(y=walk + rng.normal(0, 0.3, 1500)), {"split.time": "day"})
+    trend = TimeTrend.fit(ready.encoded)
+    assert bool(trend) == bool(slope)
+    if trend:
+        rise = np.ptp(trend.values(ready.encoded.inputs))
+        assert rise == pytest.approx(400 * slope, rel=0.2)

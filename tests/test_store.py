@@ -96,7 +96,11 @@ def test_a_deleted_experiment_stays_deleted_and_later_runs_keep_the_name(client,
     runs[1].log("shop")
     assert len(ids()) == 1
     assert "The champion stays" in command("promote start", 1)
+    customers(100, seed=2).to_csv("june.csv", index=False)
+    assert "The champion holds" in command("watch june.csv")
     assert "models:/shop@champion" in command("promote start --force")
+    command("promote previous --on june.csv")
+    assert champion_is(runs[0])
 
 
 def test_a_renamed_experiment_and_model_are_followed(client, runs):

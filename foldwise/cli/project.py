@@ -28,8 +28,11 @@ def init(folder: Path, **options: Any) -> None:
 def use(**options: Any) -> None:
     choice = Choice(**options)
     os.chdir(paths.require_project())
-    for key, (old, new) in use_data(choice).items():
+    for key, (old, new) in (changes := use_data(choice)).items():
         print(f"{key}: {as_yaml(old)} -> {as_yaml(new)}")
+    if "name" in changes and (former := changes["name"][0]):
+        back = f"foldwise use --name {shlex.quote(former)}"
+        print(f"Runs and the champion go by the name. To go on with the earlier ones: {back}")
     _print_credit(choice)
     if paths.KEPT_SUITE.exists():
         print(f"The data is held to {paths.KEPT_SUITE}. Delete that if this is another table.")

@@ -155,8 +155,8 @@ def watch(file: Path, model: str, experiment: str | None, as_json: bool) -> int:
         )
         figures = {f"claimed_{found.loss_name}": found.claimed, "rows": found.rows}
         figures |= {"worse": found.verdict == "worse", "drift_findings": len(found.drift)}
-        log_watch(
-            store, run, file, {k: float(v) for k, v in (found.metrics | figures).items()}, text
-        )
+        if history.experiment:
+            figures = {name: float(value) for name, value in (found.metrics | figures).items()}
+            log_watch(store, history.experiment.experiment_id, run, file, figures, text)
     print(json.dumps(asdict(found) | {"run_id": run.info.run_id}, indent=2) if as_json else text)
     return WORSE if found.verdict == "worse" else 0

@@ -15,6 +15,7 @@ REACH = 3  # widths of the training range; further out, the trend stops
 MOST_NUMBERS = 16  # that are looked at: those that follow the target most closely
 GRID = np.linspace(0.02, 0.98, 11)  # the quantiles at which a number's effect is measured
 CLEAR = 10  # standard errors of a slope
+COLLINEAR = 0.9  # the share of time that other inputs may explain
 MOST_FLAGS = 300
 PROBES = 24
 SAMPLE_ROWS = 5_000
@@ -43,7 +44,7 @@ class TimeTrend(Frozen):
         if not x.size or closeness.max() < FOLLOWS_TIME or x.shape[1] > len(y) / 5:
             return None
         column = int(closeness.argmax())
-        used = (closeness < 0.8) | (np.arange(x.shape[1]) == column)  # no other may take the trend
+        used = _apart_from(column, x, closeness < 0.8)  # no others may take the trend
         slopes = np.linalg.lstsq(x * used, y, rcond=1e-6)[0]
         trend, rest = slopes[column] * x[:, column], y - (x * used) @ slopes
         bends = np.var([part.mean() for part in np.array_split(rest, len(GRID))])
@@ -60,6 +61,21 @@ class TimeTrend(Frozen):
     def taken_out(self, encoded: Encoded) -> Encoded:
         y = encoded.rows.y - self.values(encoded.inputs)[:, 0]
         return replace(encoded, rows=replace(encoded.rows, y=y))
+
+
+def _apart_from(column: int, x: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[n] the column, and `others` but for those that add up to it, as a year and a month do."""
+    x = x / (np.linalg.norm(x, axis=0) + 1e-9)
+    correlations, others = x.T @ x, others.copy()
+    others[column] = False
+    while others.any():
+        among, along = correlations[others][:, others], correlations[others, column]
+        parts = along * np.linalg.lstsq(among, along, rcond=1e-9)[0]  # of the variance explained
+        if parts.sum() < COLLINEAR:
+            break
+        others[np.flatnonzero(others)[parts.argmax()]] = False
+    others[column] = True
+    return others
 
 
 class Extrapolation(Frozen):

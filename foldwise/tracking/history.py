@@ -130,14 +130,13 @@ class History:
                     kind.read(Path(fetch(path.name))) if path.name in held else None  # type: ignore[attr-defined]
                     for kind, path in files.items()
                 ]
-            name, load = str(run.info.run_name), partial(_model_of, run)
+            name, load = str(run.info.run_name), partial(self._model_of, run)
             self._contenders[run_id] = Contender(name, parts[0], parts[1], parts[2], load)
         return self._contenders[run_id]
 
-
-def _model_of(run: Run) -> Model:
-    with fetched(run.data.tags[MODEL_URI]) as folder:
-        return open_model(folder / IN_MLFLOW_MODEL)
+    def _model_of(self, run: Run) -> Model:
+        with fetched(self.registry.model_uri(run)) as folder:
+            return open_model(folder / IN_MLFLOW_MODEL)
 
 
 def _run_with_id(store: Store, reference: str) -> Run | None:

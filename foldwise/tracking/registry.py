@@ -27,7 +27,7 @@ class Registry:
 
     def crown(self, run: Run) -> str:
         """Make the run's model the champion. Returns the address that MLflow loads it by."""
-        client, name, uri = self.client, plain_name(self.name), run.data.tags[MODEL_URI]
+        client, name, uri = self.client, plain_name(self.name), self.model_uri(run)
         if not has_files(uri):
             raise UserError(f'The files of "{run.info.run_name}" are {LOST}')
         if model := self._model():
@@ -37,15 +37,23 @@ class Registry:
                 client.create_registered_model(name)
         if not model or NAME not in model.tags:
             client.set_registered_model_tag(name, NAME, plain_name(self.name))
-        earlier = client.search_model_versions(f"run_id = '{run.info.run_id}'")
-        version = next((each for each in earlier if each.name == name), None)
-        if not version:
+        if not (version := self._version(run)):
             model_id = uri.removeprefix("models:/")
             version = client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
         if former := self.aliased(CHAMPION):
             client.set_registered_model_alias(name, PREVIOUS, former.version)
         client.set_registered_model_alias(name, CHAMPION, version.version)
         return f"models:/{name}@{CHAMPION}"
+
+    def model_uri(self, run: Run) -> str:
+        """A registered version's, if there is one, since that outlasts the run's experiment."""
+        version = self._version(run)
+        return f"models:/{version.name}/{version.version}" if version else run.data.tags[MODEL_URI]
+
+    def _version(self, run: Run) -> ModelVersion | None:
+        versions = self.client.search_model_versions(f"run_id = '{run.info.run_id}'")
+        model = self._model() if versions else None
+        return next((each for each in versions if model and each.name == model.name), None)
 
     def _model(self) -> RegisteredModel | None:
         """Also if its user has renamed it."""

@@ -289,11 +289,11 @@ def search_run(store: Store, source: Source, written: Mapping, search: str) -> I
         yield log
 
 
-def log_watch(store: Store, run: Run, file: Path, metrics: Mapping[str, float], text: str) -> None:
+def log_watch(
+    store: Store, experiment: str, run: Run, file: Path, metrics: Mapping[str, float], text: str
+) -> None:
     """Each file is a run under "watch", and a step of its charts. None is logged twice."""
-    client, experiment = store.client, run.info.experiment_id
-    if client.get_experiment(experiment).lifecycle_stage != "active":
-        return
+    client = store.client
     key, own = f"{run.info.run_id} {file_digest(file) or file}", {"mlflow.user": getpass.getuser()}
     with store.lock:
         if client.search_runs([experiment], f"tags.`{WATCHED}` = '{plain_name(key)}'"):
