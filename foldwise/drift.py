@@ -68,9 +68,8 @@ def profile_of(training_rows: pd.DataFrame, schema: Schema, time: str | None = N
 
 def target_drift(before: pd.Series, now: pd.Series) -> list[str]:
     column = _profiled(before, str(before.name), "category" if now.dtype.kind == "O" else "number")
-    return (
-        DriftCheck(Profile(rows=len(before), columns=(column,))).update(now.to_frame()).findings()
-    )
+    check = DriftCheck(Profile(rows=len(before), columns=(column,)))
+    return check.update(now.to_frame()).findings()
 
 
 def _profiled(values: pd.Series, name: str, kind: str) -> ColumnProfile:

@@ -42,9 +42,8 @@ def located(model: str | Path, experiment: str | None = None) -> Iterator[tuple[
     subject, name = f"{model} is not a folder with a model, and this", str(model)
     with ExitStack() as stack:
         with open_store(paths.require_runs(subject)) as store:
-            logged = stack.enter_context(
-                fetched(History.of(store, experiment, name).model_uri(name))
-            )
+            uri = History.of(store, experiment, name).model_uri(name)
+            logged = stack.enter_context(fetched(uri))
         note = f'"{model}" is taken from MLflow. For the folder of that name, write ./{model}'
         yield logged / IN_MLFLOW_MODEL, [note] * bool(folder)
 
@@ -66,9 +65,8 @@ def stale_notes(project: Path) -> list[str]:
                 changed.append(function.reference.rpartition(":")[0])
     changed += ["foldwise's code"] * (training.library not in (None, digest_of_files(PACKAGE)))
     remedy = "Run dvc repro, or dvc checkout after a git checkout."
-    return [f"The model is from before a change to {' and '.join(changed)}. {remedy}"] * bool(
-        changed
-    )
+    note = f"The model is from before a change to {' and '.join(changed)}. {remedy}"
+    return [note] if changed else []
 
 
 def _data_changed(project: Path, training: Training) -> bool:

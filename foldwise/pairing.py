@@ -168,9 +168,8 @@ class View:
             groups = periods(times := times.to_numpy(), BLOCKS)
         else:
             times = None
-        return Rows(
-            np.arange(count), self.file.y[chosen], np.full(count, TEST), groups, None, times
-        )
+        y, folds = self.file.y[chosen], np.full(count, TEST)
+        return Rows(np.arange(count), y, folds, groups, None, times)
 
 
 class Pairing(NamedTuple):
@@ -230,9 +229,8 @@ def _across(a: Contender, b: Contender, file: Labelled) -> Pairing:
     rows = replace(rows, positions=np.arange(len(rows)), y=file.y[chosen])
     new = int(guest.new[chosen].sum())
     kinds = [f"{len(rows) - new:,} that both predicted out of fold"] * (new < len(rows))
-    kinds += [f'{new:,} out of fold for "{host.run.name}" and new to "{guest.run.name}"'] * bool(
-        new
-    )
+    if new:
+        kinds.append(f'{new:,} out of fold for "{host.run.name}" and new to "{guest.run.name}"')
     which = f"Paired on {counted(len(rows), 'row')} of {file.path}: {', and '.join(kinds)}."
     scored = (rows.scored(view.predictions(chosen)) for view in views)
     return _pairing(file.task, *scored, which=which, tried=_tried(a, b))

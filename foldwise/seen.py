@@ -84,9 +84,9 @@ class Seen:
         for loose, widths in zip(self.loose, self.widths, strict=True):
             left = places < 0
             found = _first(loose, _loose_keys(typed[left], widths))
-            if _beyond_chance(found, loose) and _stayed(
-                own[found[found >= 0]], y[left][found >= 0]
-            ):
+            before, now = own[found[found >= 0]], y[left][found >= 0]
+            stayed = changed(before, now).sum() <= changed_by_chance(before, now) / 2
+            if stayed and _beyond_chance(found, loose):
                 places[left] = found
         return places
 
@@ -134,10 +134,6 @@ def goes_on(first: np.ndarray, second: np.ndarray, slack: float = 0) -> bool:
     return bool(shifted >= FEWEST_CHANGES and changed(first, second).sum() <= slack * shifted)
 
 
-def _stayed(before: np.ndarray, now: np.ndarray) -> bool:
-    return changed(before, now).sum() <= changed_by_chance(before, now) / 2
-
-
 def _beyond_chance(found: np.ndarray, keys: np.ndarray) -> bool:
     """Whether more rows were found than the table's own repeats would explain (Good-Turing)."""
     share = pd.Index(keys).duplicated(keep=False).mean()
@@ -168,7 +164,7 @@ def _loose_hashes(inputs: pd.DataFrame, distinct: np.ndarray) -> Iterator[tuple[
             spread = (values - values.median()).abs().mean() if values.dtype.kind in "iuf" else 1
             widths[column] = share * (spread if spread > 0 else 1)
             counts = np.unique(_coarse(values, float(widths[column])), return_counts=True)[1]
-            alike *= (counts @ (counts - 1) + 1) / len(sample) ** 2
+            alike *= float(counts @ (counts - 1) + 1) / len(sample) ** 2
             if alike < SHARED / 4:
                 keys, alike = _loose_keys(inputs, widths), 1
                 if pd.Index(keys[distinct]).duplicated(keep=False).mean() <= SHARED:

@@ -231,9 +231,8 @@ def _workers(encoded: Encoded, scheduler: str | None) -> Iterator[Workers]:
     if not scheduler:
         threads = max(2, (os.cpu_count() or 1) // 2)  # a trial keeps three cores busy, but unevenly
         with ExitStack() as stack:
-            stack.callback(
-                (pool := ThreadPoolExecutor(threads)).shutdown, False, cancel_futures=True
-            )
+            pool = ThreadPoolExecutor(threads)
+            stack.callback(pool.shutdown, False, cancel_futures=True)
             yield Workers(pool, encoded, lambda: threads)
         return
     try:

@@ -150,9 +150,8 @@ def watch(file: Path, model: str, experiment: str | None, as_json: bool) -> int:
         history = History.of(store, experiment, model)
         run = history.find(model)
         found = check(history.contender(run), run.data.metrics, file)
-        text = "\n".join(
-            found.lines("The champion" if model == CHAMPION else f'"{run.info.run_name}"')
-        )
+        subject = "The champion" if model == CHAMPION else f'"{run.info.run_name}"'
+        text = "\n".join(found.lines(subject))
         figures = {f"claimed_{found.loss_name}": found.claimed, "rows": found.rows}
         figures |= {"worse": found.verdict == "worse", "drift_findings": len(found.drift)}
         if history.experiment:

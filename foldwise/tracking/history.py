@@ -50,12 +50,8 @@ class History:
             hint = did_you_mean(name, (each.name for each in store.experiments()))
             raise UserError(f'There is no experiment "{name}".{hint}')
         run = None if name else _run_with_id(store, reference)
-        if not (
-            run
-            or experiment
-            or trained.exists()
-            or (own and Registry(client, own).aliased(CHAMPION))
-        ):
+        known = run or experiment or trained.exists()
+        if not known and not (own and Registry(client, own).aliased(CHAMPION)):
             everywhere = [each.experiment_id for each in store.experiments()]
             if not (run := next(iter(client.search_runs(everywhere, WHOLE, max_results=1)), None)):
                 raise UserError("Nothing has been trained here yet. Run dvc repro.")

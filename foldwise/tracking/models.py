@@ -26,12 +26,7 @@ MISSING = "RESOURCE_DOES_NOT_EXIST"
 LOST = "gone from MLflow's store. Put mlruns/ back, or train that run again with dvc repro."
 LIBRARIES = (
     *("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn"),
-    *(
-        "chardet",
-        "clevercsv",
-        "liac-arff",
-        "python-calamine",
-    ),  # for the files that a server is sent
+    *("chardet", "clevercsv", "liac-arff", "python-calamine"),  # for the files sent to a server
 )
 FOR_KERAS = ("keras", "tensorflow", "psutil")
 CHECKED_ROWS = 200
@@ -125,11 +120,8 @@ def export_model(source: Path, folder: Path, onnx: bool = False) -> None:
     with tempfile.TemporaryDirectory(dir=folder.absolute().parent, prefix=".export") as scratch:
         whole, logged = Path(scratch, "model"), source.parent.parent
         if bundled_code(source):  # with the code that it was trained by
-            shutil.copytree(
-                logged,
-                whole,
-                ignore=shutil.ignore_patterns("registered_model_meta", "network.onnx"),
-            )
+            leftovers = shutil.ignore_patterns("registered_model_meta", "network.onnx")
+            shutil.copytree(logged, whole, ignore=leftovers)
         else:
             save_model(source, whole)
         if onnx:

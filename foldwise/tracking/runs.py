@@ -207,20 +207,13 @@ def run_of(store: Store, folder: Path, anew: bool = False) -> str | None:
     deleted the run, it is None, unless it is to be logged `anew`.
     """
     client, training = store.client, Training.read(folder / paths.TRAINING.name)
-    name, own = (
-        store.name or training.source.name,
-        f"tags.`{FINGERPRINT}` = '{training.fingerprint}'",
-    )
+    name = store.name or training.source.name
+    own = f"tags.`{FINGERPRINT}` = '{training.fingerprint}'"
     with store.lock:
         found = store.experiment(name)
         if found and (runs := client.search_runs([found.experiment_id], own)):
             run = min(runs, key=lambda run: EVALUATED in run.data.tags)
-            if not client.list_artifacts(run.info.run_id) or not has_files(
-                run.data.tags[MODEL_URI]
-            ):
-                _log_files(client, run.info.run_id, folder)
-                if EVALUATED in run.data.tags:
-                    client.delete_tag(run.info.run_id, EVALUATED)
+            _restore_files(client, run, folder)
             if not (receipt := _receipt(store, training)).exists():
                 write_text(receipt, "")
             return run.info.run_id
@@ -234,6 +227,15 @@ def run_of(store: Store, folder: Path, anew: bool = False) -> str | None:
         return run_id
 
 
+def _restore_files(client: MlflowClient, run: Run, folder: Path) -> None:
+    """If they are gone. The reports then follow as those of a new run would."""
+    run_id, tags = run.info.run_id, run.data.tags
+    if not client.list_artifacts(run_id) or not has_files(tags[MODEL_URI]):
+        _log_files(client, run_id, folder)
+        if EVALUATED in tags:
+            client.delete_tag(run_id, EVALUATED)
+
+
 def reported(fingerprint: str, reports: Path) -> str:
     """Ties the reports to a training. A later validate may replace one of them."""
     pages = (paths.RUN_REPORT, paths.DATA_REPORT, paths.METRICS)
@@ -243,15 +245,11 @@ def reported(fingerprint: str, reports: Path) -> str:
 def catch_up(store: Store) -> str | None:
     """Make sure that the store holds the results that lie in the project. Gives their run."""
     client, project = store.client, store.project
-    if not (project / paths.TRAINING).exists() or not (
-        found := run_of(store, project / paths.TRAIN)
-    ):
+    found = run_of(store, project / paths.TRAIN) if (project / paths.TRAINING).exists() else None
+    if not found:
         return None
-    tags, reports, stamp = (
-        client.get_run(found).data.tags,
-        project / paths.REPORTS,
-        project / paths.REPORTED,
-    )
+    tags = client.get_run(found).data.tags
+    reports, stamp = project / paths.REPORTS, project / paths.REPORTED
     pending = EVALUATED not in tags and stamp.exists()
     if pending and stamp.read_text() == reported(tags[FINGERPRINT], reports):
         with working_on(client, found):
@@ -299,21 +297,16 @@ def log_watch(
         if client.search_runs([experiment], f"tags.`{WATCHED}` = '{plain_name(key)}'"):
             return
         parents = client.search_runs([experiment], f"tags.`{WATCHED}` = 'all'")
-        parent = (
-            parents[0]
-            if parents
-            else client.create_run(experiment, None, own | {WATCHED: "all"}, "watch")
-        )
-        parent_id = parent.info.run_id
-        step = 1 + len(client.get_metric_history(parent_id, "watch/rows"))
-        tags = own | {PARENT: parent_id, NOTE: text[:4000].replace("\n", "\n\n")}
+        if not parents:
+            parents.append(client.create_run(experiment, None, own | {WATCHED: "all"}, "watch"))
+        parent, scores = parents[0].info.run_id, _metrics({"watch": metrics})
+        step = 1 + len(client.get_metric_history(parent, "watch/rows"))
+        tags = own | {PARENT: parent, NOTE: text[:4000].replace("\n", "\n\n")}
         child = client.create_run(experiment, None, tags, file.name[:LONGEST_NAME]).info.run_id
-        client.log_batch(child, _metrics({"watch": metrics}), _params({"model": run.info.run_id}))
-        client.log_batch(
-            parent_id, [Metric(f"watch/{k}", v, _now(), step) for k, v in metrics.items()]
-        )
+        client.log_batch(child, scores, _params({"model": run.info.run_id}))
+        client.log_batch(parent, [Metric(each.key, each.value, _now(), step) for each in scores])
         client.set_tag(child, WATCHED, plain_name(key))
-        for run_id in (child, parent_id):
+        for run_id in (child, parent):
             client.set_terminated(run_id)
 
 
