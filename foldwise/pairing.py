@@ -31,6 +31,10 @@ from foldwise.training import Training
 FLOOR = 1e-6  # the probability that a model gives to a class that it does not know
 FEWEST_ROWS = 20
 CORRECTED = 0.02  # the largest share of changed targets that is taken for corrections
+SAME_GROUPS = (
+    "Give rows of other groups. If it is later rows of the same groups that come next, train with "
+    "split.group: null, and with split.time naming a column that tells when each row is from."
+)
 ON_A_FILE = "To judge them on later labelled rows with the columns of both, add --on FILE."
 
 
@@ -136,23 +140,34 @@ class View:
                 )
             self.entities = names_of(file.raw[group], seen.pattern)
             strangers = ~np.isin(self.entities, seen.entities)
-        self.new = self.later = (places < 0) & strangers
+        self.new, self.known = (places < 0) & strangers, (self.out_of_fold >= 0) & strangers
+        self.edited, self.by_model = edited & self.known, self.new.copy()
+        before, now = targets[places[self.known]], y[self.known]
+        moved = np.zeros(len(y), bool)
+        moved[self.known] = changed(before, now)
+        # Whether the known rows have later outcomes, as of the same customers, and not corrections.
+        self.later = moved.sum() > min(CORRECTED * len(now), changed_by_chance(before, now) / 2)
+        if self.edited.any():
+            self._choose_for_edited(moved & self.later)
 
-        # Known rows with other targets are later outcomes, as of the same customers.
-        again = (self.out_of_fold >= 0) & strangers
-        before = targets[places[again]]
-        moved = changed(before, y[again])
-        if moved.sum() > min(CORRECTED * len(moved), changed_by_chance(before, y[again]) / 2):
-            self.later, self.new = self.new | again, self.new.copy()
-            self.new[again] = moved & edited[again]  # what was said of the old cells is out of date
+    def _choose_for_edited(self, moved: np.ndarray) -> None:
+        """Out-of-fold predictions miss the edit, and the model has learned the rows.
+
+        Either can flatter, so the worse counts. An outcome that has `moved` was never learned.
+        """
+        y, task, options = self.file.y[self.edited], self.file.task, []
+        for asked in (self.edited & moved, self.edited):
+            self.by_model = self.new | asked
+            options.append((task.loss(y, self.predictions(self.edited), None), self.by_model))
+        self.by_model = max(options, key=lambda option: option[0])[1]
 
     def predictions(self, chosen: np.ndarray) -> np.ndarray:
         """For chosen rows, each of which is new or out of fold."""
-        run, new = self.run, self.new[chosen]
-        predictions = np.empty((len(new), max(len(run.labels), 1)))
-        predictions[new] = run.model.predict_typed(self.typed[chosen & self.new])
+        run, asked = self.run, self.by_model[chosen]
+        predictions = np.empty((len(asked), max(len(run.labels), 1)))
+        predictions[asked] = run.model.predict_typed(self.typed[chosen & self.by_model])
         if run.cv:
-            predictions[~new] = run.cv.predictions[self.out_of_fold[chosen & ~self.new]]
+            predictions[~asked] = run.cv.predictions[self.out_of_fold[chosen & ~self.by_model]]
         return run.among(self.file.labels, predictions)
 
     def rows(self, chosen: np.ndarray) -> Rows:
@@ -241,23 +256,33 @@ def pair_on(a: Contender, b: Contender, path: Path) -> Pairing:
     _require_one_target(a, b)
     file = Labelled.read(path, a, b)
     views = View(a, file), View(b, file)
-    chosen, rows, left_out = unseen_rows(*views)
-    which = f"Paired on {counted(len(rows), 'row')} of {path} that neither has seen.{left_out}"
+    chosen, rows, remarks = unseen_rows(*views)
+    which = f"Paired on {counted(len(rows), 'row')} of {path}{remarks}"
     scored = (rows.scored(view.predictions(chosen)) for view in views)
     return _pairing(file.task, *scored, which=which)
 
 
 def unseen_rows(*views: View) -> tuple[np.ndarray, Rows, str]:
-    """[rows] True for those that are new to every run; those rows; and remarks, after a space.
+    """[rows] True for those that judge the runs; those rows; and the end of a sentence on them.
 
     They are grouped and weighed as the strictest run would, whichever was named first.
     """
-    file, chosen = views[0].file, np.all([view.later for view in views], axis=0)
+    file, new = views[0].file, np.all([view.new for view in views], axis=0)
+    # Old rows would water down what new ones show, so they count only for want of others.
+    chosen = np.all([v.new | (v.edited & v.later) for v in views], axis=0)
+    if chosen.sum() < FEWEST_ROWS:
+        chosen = np.all([v.new | v.edited | (v.known & v.later) for v in views], axis=0)
     groups = {v.run.training.question.group for v in views if v.entities is not None}
     seen = f"seen, or have a value of {quoted(groups)} that was" if groups else "seen before"
-    remarks = f" Left out: {counted(int(np.sum(~chosen)), 'row')} that were {seen}."
-    remarks *= not chosen.all()
-    _require_enough(int(chosen.sum()), f"of {file.path} are new.{remarks} Give later rows.")
+    left_out = f" Left out: {counted(int(np.sum(~chosen)), 'row')} that were {seen}."
+    left_out *= not chosen.all()
+    remedy = SAME_GROUPS if groups else "Give other rows."
+    _require_enough(int(chosen.sum()), f"of {file.path} are new.{left_out} {remedy}")
+    known = int(np.sum(chosen & ~new))
+    remarks = (
+        f": {known:,} seen before, but with other inputs or outcomes." if known else ", all new."
+    )
+    remarks += left_out
 
     weights, schemas = None, {v.run.training.question.weight: v.run.model.schema for v in views}
     if column := min((name for name in schemas if name and name in file.raw), default=None):

@@ -8,18 +8,17 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from foldwise.bootstrap import Interval
 from foldwise.comparison import intervals
 from foldwise.display import figure, span
 from foldwise.drift import DriftCheck, target_drift
 from foldwise.errors import UserError, counted
 from foldwise.evaluation import brief
 from foldwise.pairing import Contender, Labelled, View, unseen_rows
-from foldwise.rows import Scored
 from foldwise.split import TEST
 from foldwise.tasks import METRIC_NAMES
 
 CLAIMS = ("typical", "unseen", "test", "cv")  # the first of these scores that a run has
+SUSPECT = 1.5  # a loss of this many times the claim does not hold, even if it is within noise
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,11 @@ def check(run: Contender, scores: Mapping[str, float], path: Path) -> Check:
 
     low = high = None
     if around:  # the claim was measured on a sample too, so the two margins add up as variances do
-        below, above = _margins_of_claim(run, part, new, around)
-        low = loss - claimed - float(np.hypot(loss - around.low, above))
-        high = loss - claimed + float(np.hypot(around.high - loss, below))
+        below, above = loss - around.low, around.high - loss
+        scale = np.sqrt(len(new) / _rows_of_claim(run, part, len(new)))
+        low = max(loss - claimed - float(np.hypot(below, above * scale)), -claimed)
+        high = loss - claimed + float(np.hypot(above, below * scale))
+    unclear = low is None or loss > SUSPECT * claimed
     drift = DriftCheck(run.model.profile).update(view.typed[chosen]).findings()
     if run.cv:
         before, now = run.targets(file.labels)[run.cv.positions], new.y
@@ -70,25 +71,22 @@ def check(run: Contender, scores: Mapping[str, float], path: Path) -> Check:
         ]
         drift += target_drift(*(pd.Series(y, name=run.training.question.target) for y in targets))
     return Check(
-        verdict="undecided" if low is None else "worse" if low > 0 else "holds",
+        verdict="worse" if (low or 0) > 0 else "undecided" if unclear else "holds",
         loss_name=name,
         claimed=claimed,
         rise=loss - claimed,
         low=low,
         high=high,
         rows=len(new),
-        which=f"Scored {counted(len(new), 'new row')} of {path}.{remarks}",
+        which=f"Scored {counted(len(new), 'row')} of {path}{remarks}",
         metrics=metrics,
         drift=drift,
     )
 
 
-def _margins_of_claim(run: Contender, part: str, new: Scored, around: Interval) -> np.ndarray:
-    """[2] below and above: the out-of-fold rows', or else the new rows', for the claim's size."""
-    task, rows = run.training.task, new
-    if run.cv and (own := intervals(task, run.cv).get(task.loss_name)):
-        rows, around = run.cv, own
-    share = run.training.written["split.test_share"]
-    tested = np.sum(run.seen.folds == TEST) if run.seen else max(run.size, len(rows)) * share
-    loss = task.loss(rows.y, rows.predictions, rows.weights)
-    return np.abs(np.array(around) - loss) * np.sqrt(1 if part == "cv" else len(rows) / tested)
+def _rows_of_claim(run: Contender, part: str, guess: int) -> float:
+    if part == "cv" and run.cv:
+        return len(run.cv)
+    if run.seen:
+        return int(np.sum(run.seen.folds == TEST))
+    return (run.size or guess) * run.training.written["split.test_share"]

@@ -135,8 +135,8 @@ def test_a_learned_row_is_known_again_though_it_was_edited_and_moved(contender, 
     run, _ = contender(NUMBERED[:600])
     file = EDITS[edit](NUMBERED[:800]).sample(frac=1, random_state=0)
     view = View(run, Labelled.read(saved(file), run))
-    assert view.later[file.index < 600].mean() < 0.01
-    assert view.later[file.index >= 600].mean() > 0.95
+    assert view.new[file.index < 600].mean() < 0.01
+    assert view.new[file.index >= 600].mean() > 0.95
 
 
 def test_an_identifier_tells_a_row_whose_cells_all_changed_unless_it_starts_anew(contender, saved):
@@ -168,6 +168,23 @@ def test_the_same_customers_count_with_later_outcomes_and_not_with_rounded_ones(
     assert pair_on(run, run, saved(table.round({"y": 1})[::-1])).rows == 100
     later = table[:600].assign(y=table["y"][:600] + np.random.default_rng(0).normal(size=600))
     assert pair_on(run, run, saved(later)).rows == 480
+
+
+def test_a_snapshot_of_known_customers_is_judged_on_its_present_cells(contender, saved):
+    named = NUMBERED.assign(CustomerId=[f"C{n:04}" for n in ROWS.index])[:1000]
+    run, scores = contender(named)
+    later = relabelled(named, range(60)).assign(tenure=named["tenure"] + 1)
+    found = check(run, scores, saved(later))
+    assert found.verdict == "holds" and "800 seen before" in found.which
+    for snapshot in (later, named):
+        assert check(run, scores, saved(snapshot.assign(a=named["a"] * 1000))).verdict == "worse"
+
+
+def test_corrected_labels_do_not_water_down_what_new_rows_show(contender, saved):
+    run, scores = contender(ROWS[:1000])
+    bad = ROWS[1000:1150].assign(a=-ROWS["a"])
+    found = check(run, scores, saved(pd.concat([relabelled(ROWS[:1000], range(100)), bad])))
+    assert (found.verdict, found.rows) == ("worse", 150)
 
 
 def test_weights_do_not_depend_on_which_run_is_named_first(contender, saved):

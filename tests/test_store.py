@@ -87,6 +87,8 @@ def test_a_deleted_run_stays_deleted_and_another_can_be_promoted(client, runs, p
     assert champion_is(runs[0])
     command("promote start --force")
     assert champion_is(runs[1])
+    command("promote previous --force")
+    assert champion_is(runs[0])
 
 
 def test_a_deleted_experiment_stays_deleted_and_later_runs_keep_the_name(client, runs):

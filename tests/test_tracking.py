@@ -44,7 +44,7 @@ def test_a_run_from_python_is_whole_and_can_be_compared_promoted_and_loaded(runs
         logged = store.client.get_logged_model(good.outputs.model_outputs[0].model_id)
         assert "cv/log_loss" in {metric.key for metric in logged.metrics}
         assert history.compare(good, poor).comparison.verdict == "better"
-        assert history.registry.crown(good) == "models:/shop@champion"
+        assert history.registry.crown(history.registry.register(good)) == "models:/shop@champion"
     rows = customers(5, seed=1)
     expected = runs[0].model.answers(rows)
     pd.testing.assert_frame_equal(foldwise.load("champion").answers(rows), expected)

@@ -11,11 +11,11 @@ from foldwise.comparison import COVERS, ONE_FOLD
 from foldwise.display import figure, span
 from foldwise.errors import UserError
 from foldwise.locating import stale_notes
-from foldwise.pairing import Pairing
+from foldwise.pairing import ON_A_FILE, Pairing
 from foldwise.params import as_yaml, set_project_name
 from foldwise.tracking.history import ONLY_HERE, SHORT_ID, History, Run, loss_of
 from foldwise.tracking.registry import CHAMPION
-from foldwise.tracking.runs import DIGEST, log_watch, params_of
+from foldwise.tracking.runs import DELETED, DIGEST, log_watch, params_of
 from foldwise.tracking.store import open_store
 from foldwise.watching import check
 
@@ -49,7 +49,9 @@ def _as_json(pairing: Pairing) -> dict[str, Any]:
 def _ranking(history: History, whole: bool, on: Path | None) -> tuple[dict[str, Any], list[str]]:
     """Each run goes by its loss over the newest one's, on the rows that the two can share."""
     if not history.runs:
-        raise UserError(f'The experiment "{history.name}" has no finished run. Run dvc repro.')
+        cause = f"There is a model in {paths.TRAIN}, but {DELETED}"
+        remedy = cause if history.latest == "" else "Run dvc repro."
+        raise UserError(f'The experiment "{history.name}" has no finished run. {remedy}')
     scored = [run for run in history.runs if on or loss_of(run) is not None] or history.runs
     newest = next((run for run in scored if run.info.run_id == history.latest), scored[0])
     if on:
@@ -121,7 +123,11 @@ def _table(entries: list[dict[str, Any]]) -> list[str]:
 def promote(reference: str, experiment: str | None, force: bool, on: Path | None = None) -> None:
     with open_store(project := paths.require_runs()) as store, store.lock:
         history = History.of(store, experiment, reference)
-        challenger, champion = history.find(reference), history.registry.aliased(CHAMPION)
+        registry, champion = history.registry, history.registry.aliased(CHAMPION)
+        if force and (version := registry.aliased(reference.removeprefix("@"))):
+            print(f"Version {version.version} is now the champion: {registry.crown(version)}")
+            return  # a rollback needs no run
+        challenger = history.find(reference)
         name = f'"{challenger.info.run_name}"'
         if challenger.info.run_id == history.latest and reference == "latest":
             for note in stale_notes(project):
@@ -130,19 +136,25 @@ def promote(reference: str, experiment: str | None, force: bool, on: Path | None
             print(f"{name} is the champion already.")
             return
         if champion and not force:
-            try:
-                pairing = history.compare(challenger, history.find(CHAMPION), on)
-            except UserError as reason:
-                raise UserError(f"{reason} {OVERRULE}") from None
-            verdict = f"{pairing.comparison.sentence(name, 'the champion')} {pairing.which}"
-            if pairing.comparison.verdict != "better":
-                raise UserError(f"{verdict} {OVERRULE}")
-            print(verdict)
-        print(f"{name} is now the champion: {history.registry.crown(challenger)}")
+            print(_verdict_if_better(history, challenger, on))
+        print(f"{name} is now the champion: {registry.crown(registry.register(challenger))}")
         if not champion and not store.server:
             print(ONLY_HERE)
         if not store.name and history.latest is not None and (project / paths.VARIABLES).exists():
             set_project_name(history.name, project)  # so that the address outlasts the file's name
+
+
+def _verdict_if_better(history: History, challenger: Run, on: Path | None) -> str:
+    try:
+        comparison, _, _, which = history.compare(challenger, history.find(CHAMPION), on)
+    except UserError as reason:
+        raise UserError(f"{reason} {OVERRULE}") from None
+    name = f'"{challenger.info.run_name}"'
+    verdict = f"{comparison.sentence(name, 'the champion')} {which}"
+    if comparison.verdict == "better":
+        return verdict
+    other_rows = [] if on or comparison.verdict == "worse" else [ON_A_FILE]
+    raise UserError(" ".join([verdict, *other_rows, OVERRULE]))
 
 
 def watch(file: Path, model: str, experiment: str | None, as_json: bool) -> int:

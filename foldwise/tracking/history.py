@@ -17,7 +17,7 @@ from foldwise.rows import Scored
 from foldwise.seen import Seen
 from foldwise.stored import IN_MLFLOW_MODEL, open_model
 from foldwise.tracking.models import LOST, MISSING, MODEL_URI, fetched
-from foldwise.tracking.registry import CHAMPION, Registry
+from foldwise.tracking.registry import CHAMPION, Registry, uri_of
 from foldwise.tracking.runs import DELETED, FINGERPRINT, WHOLE, catch_up, end_dead_runs
 from foldwise.tracking.store import NAME, Store, paged
 from foldwise.training import Training
@@ -78,7 +78,8 @@ class History:
         if version := self.registry.aliased(reference.removeprefix("@")):
             if not (run := _run_with_id(self.store, str(version.run_id))):
                 raise UserError(
-                    f'The run of "{reference}" was purged from MLflow, with its scores.'
+                    f'The run of "{reference}" was purged from MLflow, with its scores. Its model '
+                    "still predicts, but cannot be judged; promote needs --force."
                 )
             return run
         named = [run for run in self.runs if run.info.run_name == reference]
@@ -98,9 +99,7 @@ class History:
     def model_uri(self, reference: str) -> str:
         """An alias leads to its model even if the run is gone."""
         version = reference != "latest" and self.registry.aliased(reference.removeprefix("@"))
-        if version:
-            return f"models:/{version.name}/{version.version}"
-        return self.find(reference).data.tags[MODEL_URI]
+        return uri_of(version) if version else self.find(reference).data.tags[MODEL_URI]
 
     def compare(self, a: Run, b: Run, on: Path | None = None) -> Pairing:
         """Raises UserError for runs that cannot be paired."""

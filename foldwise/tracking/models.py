@@ -23,7 +23,10 @@ from foldwise.stored import bundled_code
 
 MODEL_URI = "foldwise.model_uri"  # a run's tag
 MISSING = "RESOURCE_DOES_NOT_EXIST"
-LOST = "gone from MLflow's store. Put mlruns/ back, or train that run again with dvc repro."
+LOST = (
+    "gone from MLflow's store. Put mlruns/ back, or go back to that run's params.yaml and data, "
+    "and run dvc repro."
+)
 LIBRARIES = (
     *("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn"),
     *("chardet", "clevercsv", "liac-arff", "python-calamine"),  # for the files sent to a server

@@ -25,8 +25,8 @@ class Registry:
         version = model and model.aliases.get(alias)
         return self.client.get_model_version(model.name, version) if model and version else None
 
-    def crown(self, run: Run) -> str:
-        """Make the run's model the champion. Returns the address that MLflow loads it by."""
+    def register(self, run: Run) -> ModelVersion:
+        """The run's model as a version, which is made if need be."""
         client, name, uri = self.client, plain_name(self.name), self.model_uri(run)
         if not has_files(uri):
             raise UserError(f'The files of "{run.info.run_name}" are {LOST}')
@@ -37,18 +37,25 @@ class Registry:
                 client.create_registered_model(name)
         if not model or NAME not in model.tags:
             client.set_registered_model_tag(name, NAME, plain_name(self.name))
-        if not (version := self._version(run)):
-            model_id = uri.removeprefix("models:/")
-            version = client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
-        if former := self.aliased(CHAMPION):
-            client.set_registered_model_alias(name, PREVIOUS, former.version)
-        client.set_registered_model_alias(name, CHAMPION, version.version)
-        return f"models:/{name}@{CHAMPION}"
+        if version := self._version(run):
+            return version
+        model_id = uri.removeprefix("models:/")
+        return client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
+
+    def crown(self, version: ModelVersion) -> str:
+        """Returns the address that MLflow loads the champion by."""
+        if not has_files(uri_of(version)):
+            raise UserError(f"The files of version {version.version} are {LOST}")
+        former, alias = self.aliased(CHAMPION), self.client.set_registered_model_alias
+        if former and former.version != version.version:
+            alias(version.name, PREVIOUS, former.version)
+        alias(version.name, CHAMPION, version.version)
+        return f"models:/{version.name}@{CHAMPION}"
 
     def model_uri(self, run: Run) -> str:
         """A registered version's, if there is one, since that outlasts the run's experiment."""
         version = self._version(run)
-        return f"models:/{version.name}/{version.version}" if version else run.data.tags[MODEL_URI]
+        return uri_of(version) if version else run.data.tags[MODEL_URI]
 
     def _version(self, run: Run) -> ModelVersion | None:
         versions = self.client.search_model_versions(f"run_id = '{run.info.run_id}'")
@@ -61,3 +68,7 @@ class Registry:
             for found in self.client.search_registered_models(f"{key} = '{plain_name(self.name)}'"):
                 return self.client.get_registered_model(found.name)
         return None
+
+
+def uri_of(version: ModelVersion) -> str:
+    return f"models:/{version.name}/{version.version}"

@@ -88,7 +88,7 @@ class Team:
 
         self.trained(POOR)
         assert "The champion stays" in run("promote", 1)
-        assert "300 rows of ../mar.csv that neither has seen" in run("promote --on ../mar.csv", 1)
+        assert "300 rows of ../mar.csv, all new" in run("promote --on ../mar.csv", 1)
         self.champion_says(better)
 
         run("use --data ../apr.csv --target left")
