@@ -9,6 +9,7 @@ of as many rows that has moved on by 300. So neither is better, but by luck.
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from foldwise.watching import check
 
 RECIPE = {"data.target": "y", "model.networks": ["bins"], "train.epochs": 30}
 ROWS, MOVE = 600, 300
+BATCH = 50  # trials in one process, which keeps every program that it compiles
 
 
 def world(rows: int, seed: int, classes: bool, slope: float = 1.0) -> pd.DataFrame:
@@ -43,10 +45,16 @@ def contender(table: pd.DataFrame, changes: dict, name: str = "run") -> tuple[Co
     return Contender(name, run.record, run.cv, run.seen, lambda: run.model), scores
 
 
-def errors(trials: int, classes: bool, recipe: dict = RECIPE) -> Counter:
+def true_loss(run: Contender, classes: bool) -> float:
+    rows, task = world(50_000, 999, classes), run.model.task
+    y = (rows["y"] == "yes").astype(int) if classes else rows["y"]
+    return task.loss(y.to_numpy(), run.model.predict_typed(run.model.typed(rows)), None)
+
+
+def errors(classes: bool, seed: int, trials: int = BATCH) -> Counter:
     """Each trial's challenger is the next one's champion."""
-    counts, table = Counter(), world(ROWS + MOVE * (trials + 1), 0, classes)
-    champion, _ = contender(table[:ROWS], recipe)
+    counts, table = Counter(), world(ROWS + MOVE * (trials + 1), seed, classes)
+    champion, _ = contender(table[:ROWS], RECIPE)
     with tempfile.TemporaryDirectory() as folder:
         today, later, weaker = (
             Path(folder, f"{name}.csv") for name in ("today", "later", "weaker")
@@ -55,13 +63,15 @@ def errors(trials: int, classes: bool, recipe: dict = RECIPE) -> Counter:
             window = table[trial * MOVE :][:ROWS]
             window.to_csv(today, index=False)
             table[trial * MOVE + ROWS :][:MOVE].to_csv(later, index=False)
-            world(MOVE, trial, classes, slope=0).to_csv(weaker, index=False)
-            challenger, scores = contender(window, recipe | {"train.seed": trial})
+            world(MOVE, 1000 + trial, classes, slope=0).to_csv(weaker, index=False)
+            challenger, scores = contender(window, RECIPE | {"train.seed": trial})
             verdict = pair(challenger, champion, [today]).comparison.verdict
             on_file = pair_on(challenger, champion, later).comparison.verdict
             counts["promoted"] += verdict == "better"
             counts["called worse"] += verdict == "worse"
             counts["promoted --on"] += on_file == "better"
+            no_better = true_loss(challenger, classes) >= true_loss(champion, classes)
+            counts["promoted --on, and truly no better"] += on_file == "better" and no_better
             counts["false alarm"] += check(challenger, scores, later).verdict == "worse"
             counts["lost signal caught"] += check(challenger, scores, weaker).verdict == "worse"
             champion = challenger
@@ -69,9 +79,8 @@ def errors(trials: int, classes: bool, recipe: dict = RECIPE) -> Counter:
 
 
 if __name__ == "__main__":
-    trials = int(sys.argv[1]) if sys.argv[1:] else 200
-    for name, classes in (("classes", True), ("numbers", False)):
-        found = errors(trials, classes)
-        print(
-            name, {key: round(100 * count / trials, 1) for key, count in found.items()}, flush=True
-        )
+    batches = (int(sys.argv[1]) if sys.argv[1:] else 200) // BATCH
+    with ProcessPoolExecutor(2, max_tasks_per_child=1) as pool:
+        for name, classes in (("classes", True), ("numbers", False)):
+            found = pd.DataFrame(pool.map(errors, [classes] * batches, range(batches)))
+            print(f"{name}, in 100:", (100 * found.mean() / BATCH).round(1).to_string(), sep="\n")
