@@ -44,6 +44,8 @@ SETTINGS = {
     "--xla_cpu_copy_insertion_use_region_analysis=true",
 }
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+MOST_MAPPINGS = Path("/proc/sys/vm/max_map_count")
+SPARE_MAPPINGS = 4000  # a default training takes about 700, and several may be under way
 ON_EXIT = ExitStack()  # run_and_exit skips Python's own exit handlers, but not these
 MOST_PROGRAMS = 60  # of a few megabytes each
 
@@ -143,6 +145,18 @@ def require_memory(size: float, job: str, remedy: str) -> None:
     if size > free:
         sizes = f"{size / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is free"
         raise UserError(f"{job} needs about {sizes}. {remedy}")
+
+
+def require_room_to_compile() -> None:
+    """TensorFlow keeps each compiled program mapped, and aborts at Linux's limit on mappings."""
+    if not MOST_MAPPINGS.exists():
+        return
+    spare = int(MOST_MAPPINGS.read_text()) - Path("/proc/self/maps").read_bytes().count(b"\n")
+    if spare < SPARE_MAPPINGS:
+        raise OSError(
+            "This process has trained as many networks as the system's vm.max_map_count allows. "
+            "Go on in a new one, or raise that limit. A search goes on with the same command."
+        )
 
 
 def run_and_exit(work: Callable[[], int | None]) -> NoReturn:

@@ -49,6 +49,13 @@ def test_a_damaged_trial_is_run_again_and_other_code_starts_anew(ready, store, m
     assert searched(ready, store, trials=1).folder != first.folder
 
 
+def test_a_search_stops_before_the_process_runs_out_of_mappings(ready, store, monkeypatch):
+    (limit := store.project / "max_map_count").write_text("4000")
+    monkeypatch.setattr("foldwise.environment.MOST_MAPPINGS", limit)
+    with pytest.raises(OSError, match="goes on with the same command"):
+        searched(ready, store, trials=2)
+
+
 def test_no_trial_starts_once_the_minutes_are_up(ready, store):
     assert [trial.changes for trial in searched(ready, store, minutes=1e-9).done] == [{}]
 

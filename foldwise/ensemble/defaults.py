@@ -9,7 +9,7 @@ import numpy as np
 
 from foldwise.custom import UserFunction
 from foldwise.ensemble.learners import learners_named
-from foldwise.environment import require_memory
+from foldwise.environment import require_memory, require_room_to_compile
 from foldwise.errors import UserError
 from foldwise.features.encoder import Encoded
 from foldwise.nn.network import KerasConfig, ModelConfig, Plan, TrainConfig
@@ -48,6 +48,7 @@ def plan_networks(encoded: Encoded, params: Params) -> list[Plan]:
     if len({plan.model.name for plan in plans}) < len(plans):
         raise UserError("model.networks has two files and functions of one name. Rename one.")
     _require_room(plans, encoded)
+    require_room_to_compile()
     return plans
 
 
