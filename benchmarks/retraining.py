@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 
 from foldwise import pipeline
-from foldwise.pairing import Contender, pair, pair_on
+from foldwise.contender import Contender
+from foldwise.pairing import pair, pair_on
 from foldwise.params import Params
 from foldwise.watching import check
 

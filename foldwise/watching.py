@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from foldwise.comparison import intervals
+from foldwise.contender import Contender, Labelled, View, unseen_rows
 from foldwise.display import figure, span
 from foldwise.drift import DriftCheck, target_drift
 from foldwise.errors import UserError, counted
 from foldwise.evaluation import brief
-from foldwise.pairing import Contender, Labelled, View, unseen_rows
 from foldwise.split import TEST
 from foldwise.tasks import METRIC_NAMES
 

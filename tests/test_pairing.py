@@ -14,9 +14,10 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks import retraining
 from benchmarks.retraining import world
 from foldwise import pipeline
+from foldwise.contender import Contender, Labelled, View
 from foldwise.ensemble.defaults import plan_networks
 from foldwise.errors import UserError
-from foldwise.pairing import Contender, Labelled, View, pair, pair_on
+from foldwise.pairing import pair, pair_on
 from foldwise.params import Params
 from foldwise.seen import Seen
 from foldwise.split import TEST

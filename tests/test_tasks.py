@@ -84,6 +84,6 @@ def test_few_modules_ask_which_task_they_have():
     package = Path(foldwise.__file__).parent
     found = {path.stem for path in package.rglob("*.py") if re.search(asking, path.read_text())}
     # Those that read the target, pick scikit-learn's class or a chart, or serve numbers alone.
-    reading = {"infer", "schema", "pairing", "watching"}
+    reading = {"infer", "schema", "contender", "pairing", "watching"}
     for_numbers = {"blend", "extrapolation", "model", "pipeline"}
     assert found <= {"classification", "learners", "models", "data", "run", *reading, *for_numbers}

@@ -10,9 +10,10 @@ from mlflow import MlflowException
 from mlflow.entities import Experiment, Run
 
 from foldwise import paths
+from foldwise.contender import Contender
 from foldwise.errors import UserError, did_you_mean, quoted
 from foldwise.model import Model
-from foldwise.pairing import Contender, Pairing, pair, pair_on
+from foldwise.pairing import Pairing, pair, pair_on
 from foldwise.rows import Scored
 from foldwise.seen import Seen
 from foldwise.stored import IN_MLFLOW_MODEL, open_model
