@@ -7,8 +7,9 @@ RUN := $(UV) run --frozen --extra dask --extra onnx
 run: | $(UV)
 	$(RUN) dvc repro
 
+# Unsorted, the long system tests start early, and both workers end together.
 test: | $(UV)
-	$(RUN) pytest -n 2 --dist loadfile
+	$(RUN) pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: | $(UV)
 	$(RUN) ruff check
