@@ -1,5 +1,6 @@
 """Fixtures that several folders of tests share."""
 
+import gc
 import os
 import re
 import shutil
@@ -16,6 +17,8 @@ from foldwise.environment import SETTINGS
 os.environ.update(
     {name: v for name, v in SETTINGS.items() if re.search("TELEM|ANALY|CATALOG", name)}
 )
+
+gc.set_threshold(200_000)  # as the command does; it saves a tenth of each small training
 
 # Hypothesis also draws on constants in whichever modules are loaded, so a seeded test's examples
 # would depend on the tests that ran before it.
