@@ -144,10 +144,10 @@ def fit(
         raise UserError(validation.message())
     split, encoded = pipeline.prepare(dataset, settings)
     plans = plan_networks(encoded, settings)
-    with progress(len(plans), verbose) as observe:
+    with progress(verbose) as observe:
         trained = pipeline.train(encoded, settings, plans, observe)
     if refits(encoded, settings):
-        with progress(len(plans), verbose, "Refitting") as observe:
+        with progress(verbose, "Refitting") as observe:
             trained = pipeline.refit(dataset, split, trained, settings, observe)
     evaluation = pipeline.evaluate(dataset, split, encoded, trained, settings)
     return FitResult(dataset, validation, pipeline.remember(dataset, split, trained), evaluation)

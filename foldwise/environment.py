@@ -23,7 +23,7 @@ PACKAGE = Path(__file__).parent
 # These decide the numbers that a run gives.
 NUMERICAL_STACK = (
     *("tensorflow", "keras", "numpy", "scipy"),
-    *("pandas", "pyarrow", "scikit-learn", "imbalanced-learn"),
+    *("pandas", "pyarrow", "scikit-learn", "imbalanced-learn", "lightgbm"),
 )
 SETTINGS = {
     # Nothing calls home.
@@ -133,6 +133,11 @@ def _drop_damaged(folder: Path) -> None:
 def _drop(program: Path) -> None:
     for file in list(program.parent.glob(f"{program.stem}.*")):
         file.unlink(missing_ok=True)
+
+
+def cores() -> int:
+    """That this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def require_memory(size: float, job: str, remedy: str) -> None:

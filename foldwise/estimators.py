@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -23,10 +24,11 @@ class _Estimator(BaseEstimator):
 
     A DataFrame's columns are read as a file's are, and one of dtype `category` is a category.
     Every column of a numeric array is a number. `model_` is the fitted foldwise model.
+    `memory` is a folder that keeps each learner's fit, so that a search does not fit one twice.
     """
 
-    def __init__(self, params: Changes = None) -> None:
-        self.params = params
+    def __init__(self, params: Changes = None, memory: str | Path | None = None) -> None:
+        self.params, self.memory = params, memory
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._frame(X, reset=True).reset_index(drop=True)
@@ -61,7 +63,8 @@ class _Estimator(BaseEstimator):
             own = 1 if dataset.weights is None else dataset.weights
             dataset = replace(dataset, weights=weights[dataset.lines] * own)
         _, encoded = pipeline.prepare(dataset, params, with_test=False)
-        self.model_ = pipeline.train(encoded, params).model
+        folder = None if self.memory is None else Path(self.memory).expanduser()
+        self.model_ = pipeline.train(encoded, params, checkpoints=folder).model
         self._names = list(frame)
         return self
 

@@ -178,6 +178,7 @@ class Evaluation:
     `predict` takes rows of `dataset.table`. The first of `baselines` ignores the inputs.
     `notes` are on the "split", with its question first, on the "baselines" and on the "model".
     `best_of` is how many trials the parameters were picked from, by their out-of-fold score.
+    `learners` has the test predictions of each learner in the blend, alone.
     """
 
     def __init__(
@@ -191,6 +192,7 @@ class Evaluation:
         notes: dict[str, Sequence[str]],
         coverage: Coverage | None = None,
         best_of: int = 1,
+        learners: dict[str, np.ndarray] | None = None,
     ) -> None:
         schema, test = dataset.schema, scored["test"]
         require_slices(schema, params)
@@ -205,6 +207,10 @@ class Evaluation:
         self.judged = judged = scored.get("typical", test)  # a wild target would decide it all
         kept = np.isin(test.positions, judged.positions)
         self.baselines = [_baseline(n, judged, own[kept], task) for n, own in baselines.items()]
+        self.learners = {
+            name: task.loss(judged.y, own[kept], judged.weights)
+            for name, own in (learners or {}).items()
+        }
         wanted = params.importance and not schema.image
         self.importance = _importance(dataset, judged, task, predict) if wanted else None
         rows = dataset.table[list(dict.fromkeys(params.slices))].iloc[test.positions]
@@ -226,7 +232,7 @@ class Evaluation:
             if names:
                 listed = f"{', '.join(names[:-1])} and {names[-1]}" if names[1:] else names[0]
                 clauses.append(f"{relation} {listed}")
-        return f"The network {'; it '.join(clauses)}."
+        return f"The model {'; it '.join(clauses)}."
 
     def summary(self) -> list[str]:
         """For a terminal: the scores, those of the baselines, and the verdict."""
@@ -240,7 +246,7 @@ class Evaluation:
         lines += [NOT_VALIDATED] * ("cv" not in self.scored)
         if self.coverage:
             lines.append(f"{LEVEL:.0%} intervals hold {self.coverage.overall:.1%} of the test rows")
-        losses = [f"network {figure(_metrics(self.task, self.judged)[loss])}"]
+        losses = [f"model {figure(_metrics(self.task, self.judged)[loss])}"]
         losses += [f"{each.name} {figure(each.metrics[loss])}" for each in self.baselines]
         typical = " without wild targets" * ("typical" in self.scored)
         against = f"Test {METRIC_NAMES[loss]}{typical}, lower is better: {', '.join(losses)}"

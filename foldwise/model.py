@@ -87,13 +87,15 @@ class Model:
             raise UserError(
                 "This model has no intervals. Train it again, with split.folds above 1."
             )
-        ends, done = [], 0
+        ends, done, novelty = [], 0, self.numpy_ensemble.config.novelty
         for chunk in chunks(typed):
-            x = self.encoder.transform(chunk, self.target_encoder).matrix()
-            ends.append(
-                self.conformal.ends(x, predictions[done : done + len(x)], float(interval), task)
+            inputs = self.encoder.transform(chunk, self.target_encoder)
+            own, trust = (
+                predictions[done : done + len(chunk)],
+                novelty.trust(inputs)[:, 0] if novelty else 1,
             )
-            done += len(x)
+            ends.append(self.conformal.ends(inputs.matrix(), own, trust, float(interval), task))
+            done += len(chunk)
         low, high = np.hstack(ends)
         return columns | {"prediction_low": low, "prediction_high": high}
 

@@ -30,15 +30,22 @@ NUMPY = Ops(
     abs=np.abs,
     clip=np.clip,
     concatenate=np.concatenate,
+    constant=np.asarray,
     exp=np.exp,
     floor=np.floor,
+    log=np.log,
     matmul=np.matmul,
     maximum=np.maximum,
+    mean=np.mean,
     minimum=np.minimum,
     reshape=np.reshape,
-    take=np.take,
+    row_numbers=lambda x: np.arange(len(x)),
+    sqrt=np.sqrt,
+    sum=np.sum,
+    take=lambda x, positions, axis=0: x.take(positions, axis, mode="wrap"),  # the quickest mode
     tile=np.tile,
     to_float=lambda x: x.astype(np.float32),
+    to_index=lambda x: x,  # NumPy adds a boolean to an integer as it is
     transpose=np.transpose,
     zeros_like=np.zeros_like,
     # Activations, by their names in model.activation.

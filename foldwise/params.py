@@ -45,6 +45,16 @@ Schedule = Literal["cosine", "constant"]
 Loss = Literal["squared", "huber", "poisson", "tweedie", "gamma"]
 NotNegative = Annotated[float, Field(strict=True, ge=0)]
 BelowOne = Annotated[float, Field(strict=True, ge=0, lt=1)]
+# What a network in model.networks can set for itself alone, and the parameter that each overrules.
+OWN_SETTINGS = {
+    key: f"{section}.{key}"
+    for section, keys in {
+        "model": "hidden activation dropout initializer bias_initializer",
+        "train": "optimizer learning_rate schedule weight_decay sparsity batch_size epochs "
+        "patience averaging seed",
+    }.items()
+    for key in keys.split()
+}
 Choices = Annotated[tuple[Any, ...], Field(min_length=1)]
 
 
@@ -64,7 +74,18 @@ def _network(text: str) -> str:
     return text if text in kinds else _function(text)
 
 
-NetworkName = Annotated[str, AfterValidator(_network)]
+def _listed_network(entry: Any) -> Any:
+    """A name, or its `kind` with settings of its own, whose values Params checks."""
+    if not isinstance(entry, dict):
+        return _network(str(entry))
+    if "kind" not in entry:
+        raise ValueError("a network with settings needs a kind, as in {kind: bins, hidden: [64]}")
+    for key in entry.keys() - {"kind", *OWN_SETTINGS}:
+        raise ValueError(f"a network cannot have its own {key}.{did_you_mean(key, OWN_SETTINGS)}")
+    return entry | {"kind": _network(str(entry["kind"]))}
+
+
+ListedNetwork = Annotated[Any, AfterValidator(_listed_network)]
 
 
 class Section(BaseModel):
@@ -115,7 +136,7 @@ class ValidateParams(Section):
 
 class SplitParams(Section):
     test_share: Annotated[float, Field(strict=True, gt=0, lt=1)] = 0.2
-    folds: Annotated[Count, Field(le=20)] = 5
+    folds: Auto | Annotated[Count, Field(le=20)] = "auto"
     group: Name | None = "auto"
     time: Name | None = "auto"
     seed: Seed = 0
@@ -144,8 +165,10 @@ class EncodeParams(Section):
 
 
 class ModelParams(Section):
-    networks: Auto | tuple[NetworkName, ...] = "auto"
-    learners: tuple[str, ...] = ()
+    effort: Literal["quick", "standard", "thorough"] = "standard"
+    minutes: Positive | None = None
+    networks: Auto | tuple[ListedNetwork, ...] = "auto"
+    learners: Auto | tuple[str, ...] = "auto"
     ensemble: bool = True
     hidden: Auto | tuple[Count, ...] = "auto"
     activation: Activation | tuple[Activation, ...] = "relu"
@@ -162,7 +185,7 @@ class ModelParams(Section):
         if not self.networks:
             raise ValueError("networks needs at least one, such as [additive]")
         for key, names in (("networks", self.networks), ("learners", self.learners)):
-            if names != "auto" and len(set(names)) < len(names):
+            if names != "auto" and len(set(map(str, names))) < len(names):
                 raise ValueError(f"{key} names one kind twice")
         return self
 
@@ -180,6 +203,7 @@ class TrainParams(Section):
     averaging: bool = True
     refit: Auto | bool = "auto"
     seed: Seed = 0
+    scheduler: str | None = None  # the address of a Dask cluster
     best_of: Count = 1  # trials, if `tune` chose these parameters by their out-of-fold score
 
 
@@ -262,12 +286,17 @@ class Params(Section):
 
     def of_training(self) -> dict[str, Any]:
         """Those of `flat` that bear on the model."""
-        unrelated = ("validate.", "evaluate.", "tune.")
+        unrelated = ("validate.", "evaluate.", "tune.", "train.scheduler")
         return {key: v for key, v in self.flat().items() if not key.startswith(unrelated)}
 
     def changed(self, changes: Mapping[str, Any]) -> "Params":
         """A checked copy with `changes`, which is keyed as `flat` is."""
         return params_from(self.flat() | dict(changes))
+
+    def of_network(self, entry: Mapping[str, Any]) -> "Params":
+        """As they are for one of model.networks."""
+        own = {name: entry[key] for key, name in OWN_SETTINGS.items() if key in entry}
+        return self.changed(own | {"model.networks": [entry["kind"]]})
 
 
 def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -351,9 +380,15 @@ def set_project_name(name: str | None, project: Path = Path()) -> None:
 
 def check_params(sections: Any) -> Params:
     try:
-        return Params.model_validate(sections)
+        params = Params.model_validate(sections)
     except ValidationError as error:
         raise UserError(_explain(error)) from None
+    for entry in (entry for entry in params.model.networks if isinstance(entry, dict)):
+        try:
+            params.of_network(entry)
+        except UserError as error:
+            raise UserError(f"In model.networks, {as_yaml(entry)}: {error}") from None
+    return params
 
 
 def edit_params(changes: Mapping[str, Any], path: Path = paths.PARAMS) -> None:

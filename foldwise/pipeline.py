@@ -13,10 +13,10 @@ from foldwise.data.ingest import read_dataset
 from foldwise.data.schema import Dataset
 from foldwise.dependence.copies import row_keys
 from foldwise.dependence.question import dependence_of
+from foldwise.ensemble.baselines import predict_alone, predict_baselines
 from foldwise.ensemble.blend import fit_ensemble
 from foldwise.ensemble.conformal import Conformal
 from foldwise.ensemble.defaults import plan_networks
-from foldwise.ensemble.learners import fit_baselines
 from foldwise.environment import PACKAGE, digest_of_files, library_settings
 from foldwise.errors import require_column
 from foldwise.evaluation import LEVEL, Coverage, Evaluation, other_parts, require_slices
@@ -27,7 +27,7 @@ from foldwise.params import Params
 from foldwise.seen import Seen
 from foldwise.split import Split, refolded, split_rows
 from foldwise.tasks import Regression
-from foldwise.training import REFITTED, Trained, Training, resolved_params, written_params
+from foldwise.training import Trained, Training, refits, resolved_params, written_params
 from foldwise.validation.checks import Validation
 from foldwise.validation.leaks import (
     count_copies,
@@ -93,15 +93,18 @@ def train(
     observe: Observer = lambda *_: None,
     checkpoints: Path | None = None,
 ) -> Trained:
-    """`observe` may raise to stop the training. With `checkpoints`, a stopped one resumes."""
+    """`observe` may raise to stop the training. `checkpoints` keeps what has been fitted."""
     require_slices(encoded.schema, params.evaluate)  # now, and not after all the work
     plans = plans or plan_networks(encoded, params)
-    ensemble, cv, curves = fit_ensemble(encoded, params, plans, observe, checkpoints)
+    own = params.model.minutes and params.model.minutes / (1 + refits(encoded, params))
+    limited = params.changed({"model.minutes": own})
+    ensemble, cv, curves, timed_out = fit_ensemble(encoded, limited, plans, observe, checkpoints)
     encoders = encoded.encoder, encoded.target_encoder
     written, task = written_params(encoded, params, plans), ensemble.config.task
     conformal = Conformal.fit(encoded, cv, task) if cv and isinstance(task, Regression) else None
     model = Model(encoded.schema, *encoders, ensemble, encoded.profile, conformal)
     became = resolved_params(encoded, params, plans) | task.resolved
+    became["model.learners"] = [curve.network for curve in curves if not curve.values]
     record = Training(
         fingerprint=encoded.digest(encoded.source.digest, written, ensemble.config.blend, curves),
         source=encoded.source,
@@ -109,6 +112,7 @@ def train(
         written=written,
         resolved=written | {key: v for key, v in became.items() if written[key] == "auto"},
         curves=curves,
+        timed_out=timed_out,
         cv_metrics=task.metrics(cv.y, cv.predictions, cv.weights) if cv else {},
         summary=ensemble.summary(),
         library=digest_of_files(PACKAGE),
@@ -140,7 +144,12 @@ def remember(dataset: Dataset, split: Split, trained: Trained) -> Trained:
 
 
 def evaluate(
-    dataset: Dataset, split: Split, encoded: Encoded, trained: Trained, params: Params
+    dataset: Dataset,
+    split: Split,
+    encoded: Encoded,
+    trained: Trained,
+    params: Params,
+    checkpoints: Path | None = None,
 ) -> Evaluation:
     """The only step that predicts the test rows. The baselines learn from `encoded`."""
     dataset, model = split.design.applied(dataset), trained.scored_model
@@ -148,14 +157,15 @@ def evaluate(
     test = split.test.scored(predict(rows))
     scored = {"test": test} | ({"cv": trained.cv} if trained.cv else {})
     scored |= other_parts(dataset, split, scored)
-    features = model.encoder.transform(rows, model.target_encoder).matrix()
-    baselines, shortcuts = fit_baselines(encoded, task, features)
+    inputs, curves = model.encoder.transform(rows, model.target_encoder), trained.record.curves
+    alone = predict_alone(encoded, model.numpy_ensemble, inputs)
+    baselines, shortcuts = predict_baselines(encoded, params, inputs, alone, curves, checkpoints)
     notes: dict[str, Sequence[str]] = {"baselines": shortcuts, "split": split.notes}
-    notes["model"] = [REFITTED] * trained.record.refit
+    notes["model"] = trained.record.notes
     coverage = None
     if model.conformal and model.conformal.errors.size * (1 - LEVEL) >= 2:
         coverage = Coverage.of(test, model.columns(rows, test.predictions, LEVEL))
     best_of = params.train.best_of
     return Evaluation(
-        dataset, scored, task, predict, baselines, params.evaluate, notes, coverage, best_of
+        dataset, scored, task, predict, baselines, params.evaluate, notes, coverage, best_of, alone
     )

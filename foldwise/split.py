@@ -24,6 +24,7 @@ LEFT_OUT = -2  # its weight is 0, or it would be a training row but its target i
 FIRST_FOLD = 0.5  # of the training rows: under a time split, the earliest are only trained on
 BLOCKS = 8  # of time, in the test rows and in the folds: enough to resample, and as long as can be
 WHOLE_MEMBERS = 3  # that learn from every training row, under a time split
+FEW_ROWS = 4000  # with fewer, members miss the rows of their fold most, and more folds cost little
 FEW_GROUPS = 100  # with fewer, a fifth of them is too few to score on, and too many to do without
 
 
@@ -216,8 +217,10 @@ def _checked(training: Rows, test: Rows, labels: tuple[str, ...]) -> list[str]:
     return [note] if absent else []
 
 
-def _folds(rows: Rows, dataset: Dataset, count: int, rng: Any) -> np.ndarray:
+def _folds(rows: Rows, dataset: Dataset, count: Any, rng: Any) -> np.ndarray:
     """[rows] numbered from 0. Under a time split there is one more, and they are in order."""
+    if count == "auto":
+        count = 10 if len(rows) < FEW_ROWS and rows.times is None else 5
     if rows.times is not None and count > 1:
         assigned = _between_cuts(rows.times, np.linspace(FIRST_FOLD, 1, count + 1)[:-1])
     else:

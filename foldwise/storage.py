@@ -1,8 +1,8 @@
 """Files that outlive the code that wrote them: versioned, and written whole or not at all."""
 
 import json
-import os
 import shutil
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,7 +59,7 @@ class Record(Frozen):
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch file to write. It takes the place of `path` only if the block completes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    scratch = path.with_name(f".{threading.get_native_id()}.{path.name}")
     try:
         yield scratch
         scratch.replace(path)

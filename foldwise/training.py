@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 
 from foldwise import paths
 from foldwise.data.schema import Source
-from foldwise.display import plain_name
+from foldwise.display import figure, plain_name
 from foldwise.ensemble.blend import Curve
 from foldwise.features.columns import Category
 from foldwise.features.encoder import Encoded
@@ -23,7 +23,7 @@ from foldwise.params import Params
 from foldwise.rows import Scored
 from foldwise.seen import Seen
 from foldwise.storage import Record
-from foldwise.tasks import Task
+from foldwise.tasks import METRIC_NAMES, Task
 
 BAR = "{desc} {percentage:3.0f}%|{bar:30}| {remaining} left{postfix}"
 PROGRESS_LINES = 4
@@ -60,8 +60,23 @@ class Training(Record):
     curves: list[Curve]
     cv_metrics: dict[str, float]
     summary: str
+    timed_out: list[str] = []  # the learners that model.minutes stopped, or left out
     refit: bool = False
     library: str | None = None  # a digest of foldwise's code
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each learner's, of the blend."""
+        total = sum(curve.weight for curve in self.curves)
+        return {curve.network: curve.weight / total for curve in self.curves}
+
+    @property
+    def notes(self) -> list[str]:
+        late = (
+            f"model.minutes cut short or left out {', '.join(self.timed_out)}. "
+            "Another run may get further, and so give another model."
+        )
+        return [late] * bool(self.timed_out) + [REFITTED] * self.refit
 
     @property
     def question(self) -> Question:
@@ -84,12 +99,14 @@ class Trained:
         return self.refitted or self.scored_model
 
     def summary(self) -> Iterator[str]:
-        for curve in self.record.curves:
-            epochs = len(curve.values.get("train_loss", ()))
-            kept = f" network: kept epoch {curve.kept_epoch} of {epochs}," if epochs else ":"
-            yield f"{curve.network}{kept} weight {curve.weight:.2f}"
-        if self.refitted:
-            yield REFITTED
+        record, loss = self.record, METRIC_NAMES[self.record.task.loss_name]
+        for curve in record.curves:
+            said = [f"{record.shares[curve.network]:.0%} of the blend"]
+            said += [f"{loss} {figure(curve.loss)} alone"] if curve.loss is not None else []
+            if epochs := len(curve.values.get("train_loss", ())):
+                said.append(f"kept epoch {curve.kept_epoch} of {epochs}")
+            yield f"{curve.network}{' network' * bool(epochs)}: {', '.join(said)}"
+        yield from record.notes
 
     def write(self, folder: Path) -> None:
         self.model.write(folder / paths.MODEL.name)
@@ -143,6 +160,7 @@ def resolved_params(encoded: Encoded, params: Params, plans: list[Plan]) -> dict
         "data.header": schema.header,
         "data.decimal": " and ".join(sorted(marks)) or "unused",
         "data.dates": " and ".join(dates) or "unused",
+        "split.folds": sum(len(member.validation) > 0 for member in encoded.members) or 1,
         "split.group": encoded.design.group,
         "split.time": encoded.design.time,
         "train.refit": refits(encoded, params),
@@ -155,7 +173,7 @@ def resolved_params(encoded: Encoded, params: Params, plans: list[Plan]) -> dict
 
 
 @contextmanager
-def progress(networks: int, shown: bool = True, title: str = "Training") -> Iterator[Observer]:
+def progress(shown: bool = True, title: str = "Training") -> Iterator[Observer]:
     """An observer of training: a bar in a terminal, and a few plain lines anywhere else."""
     from tqdm import tqdm
 
@@ -163,16 +181,20 @@ def progress(networks: int, shown: bool = True, title: str = "Training") -> Iter
     lowest, lock, started = math.inf, threading.Lock(), time.time()
     options = {"bar_format": BAR, "file": sys.stdout, "leave": False, "smoothing": 0}
 
-    def observe(network: str, done: float, loss: float) -> None:
+    def observe(learner: str, done: float, loss: float) -> None:
         nonlocal lowest
         with lock:
-            before, shares[network] = sum(shares.values()) / networks, done
-            share, lowest = sum(shares.values()) / networks, min(loss, lowest)
-            bar.set_postfix_str(best := f"best loss {lowest:.4f}", refresh=False)
+            before, shares[learner] = sum(shares.values()) / (len(shares) or 1), done
+            share, lowest = sum(shares.values()) / len(shares), min(loss, lowest)
+            bar.set_postfix_str(
+                best := f"best loss {lowest:.4f}" * (lowest < math.inf), refresh=False
+            )
             bar.update(share - before)
             if shown and bar.disable and int(share * PROGRESS_LINES) > int(before * PROGRESS_LINES):
                 seconds = time.time() - started
-                print(f"{title} {share:4.0%} after {seconds:.0f} s, {best}", flush=True)
+                print(
+                    f"{title} {share:4.0%} after {seconds:.0f} s, {best}".rstrip(", "), flush=True
+                )
 
     with tqdm(desc=title, total=1, disable=None if shown else True, **options) as bar:
         yield observe

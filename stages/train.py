@@ -24,11 +24,11 @@ def main(params: Params) -> None:
     with open_store() as store:
         run_id = start_run(store, encoded.source, written_params(encoded, params, plans))
         with working_on(store.client, run_id):
-            with progress(len(plans)) as observe:
+            with progress() as observe:
                 trained = pipeline.train(encoded, params, plans, observe, checkpoints)
             rows = Dataset.read(paths.INGEST), Split.read(paths.SPLIT)
             if refits(encoded, params):
-                with progress(len(plans), title="Refitting") as observe:
+                with progress(title="Refitting") as observe:
                     trained = pipeline.refit(*rows, trained, params, observe, checkpoints)
             pipeline.remember(*rows, trained).write(paths.TRAIN)
             log_training(store, run_id, paths.TRAIN)

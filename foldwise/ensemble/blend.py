@@ -1,17 +1,19 @@
 """Fit the learners on the same folds, and blend them out of fold. That also calibrates them."""
 
+import math
+import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from foldwise.ensemble.defaults import fitted_task
+from foldwise.ensemble.defaults import fitted_task, plan_learners
 from foldwise.ensemble.extrapolation import Extrapolation, TimeTrend
-from foldwise.ensemble.fitted import Blend, Ensemble, EnsembleConfig
-from foldwise.ensemble.learners import learners_named
-from foldwise.environment import library_settings
+from foldwise.ensemble.familiarity import Novelty, fit_repeats
+from foldwise.ensemble.fitted import REPEATS, Blend, Ensemble, EnsembleConfig, Learner
+from foldwise.ensemble.fitting import Fitter, Job
 from foldwise.features.encoder import Encoded
 from foldwise.nn.network import Fit, Observer, Plan
 from foldwise.ops import Tensor
@@ -22,7 +24,7 @@ from foldwise.storage import Frozen
 from foldwise.tasks import Regression, Task
 
 MOST_WEIGHT = 3.0
-SHRINKAGE = 2.0  # towards equal weights, in rows' worth of loss; it matters only for small tables
+SHRINKAGE = 5.0  # towards equal weights, in rows' worth of loss; it matters only for small tables
 PROBED_ROWS = 500  # on which the members' disagreement is measured
 MOST_SHARPENING = 1.25
 
@@ -35,86 +37,136 @@ class Curve(Frozen):
     kept_epoch: int  # counted from 1
     # A value per epoch: `train_loss`, `train_accuracy`, `cv_loss`, `cv_accuracy`, as they apply.
     values: dict[str, list[float]]
+    loss: float | None = None  # its own, out of fold
+    note: str = ""  # what was cut short to save time
+
+
+class Blended(NamedTuple):
+    ensemble: Ensemble
+    cv: Scored | None  # if any rows were kept for validation
+    curves: list[Curve]
+    timed_out: list[str]  # the learners that model.minutes stopped, or left out
 
 
 def fit_ensemble(
-    encoded: Encoded, params: Params, plans: list[Plan], observe: Observer, checkpoints: Path | None
-) -> tuple[Ensemble, Scored | None, list[Curve]]:
-    """Also its out-of-fold predictions, if any rows were kept for validation, and its curves."""
-    members = encoded.chosen_members(params.model.ensemble)
+    encoded: Encoded, params: Params, plans: list[Plan], observe: Observer, folder: Path | None
+) -> Blended:
+    """`folder` keeps each learner's fit, and the checkpoints of those under way."""
+    deadline = time.time() + 60 * (params.model.minutes or math.inf)
+    members, learners = (
+        encoded.chosen_members(params.model.ensemble),
+        plan_learners(encoded, params),
+    )
     task, calibrate = fitted_task(encoded, params), params.decision.calibrate
-    shift = (task.prior(encoded.trained_on) - task.prior(encoded.originals)) * calibrate
+    shift = resampling_shift(encoded, task) * calibrate
+    learned, tasks, trend = _without_trend(encoded, task, params)
+    fitter = Fitter(learned, members, shift, observe, folder, params.train.scheduler, plans)
+    task, tried = _fit_learners(fitter, plans, learners, tasks, deadline)
+
+    fits = {name: fit for name, fit in tried.items() if fit}
+    used = [each for each in (*(plan.model for plan in plans), *learners) if each.name in fits]
+    equal = Blend(weights=[1 / len(used)] * len(used), bias=[0] * task.width)
+    config = EnsembleConfig(task=task, blend=equal, learners=used, trend=trend)
+    ensemble = Ensemble(config, {each.name: fits[each.name].weights for each in used})
+    outputs = np.stack([fits[each.name].outputs for each in used], dtype=np.float64)
+    if encoded.rows.times is not None and encoded.validated:
+        outputs += _carried_on(learned, members, ensemble)
+    ensemble, mixed = _weighed(learned, members, ensemble, outputs, shift, calibrate)
+
+    validated = np.concatenate([member.validation for member in members])
+    rows, inputs = encoded.rows[validated], encoded.inputs_of(0, validated)
+    cv = rows.scored(config.predictions(mixed, inputs)) if len(rows) else None
+    curves = [
+        Curve(
+            network=each.name,
+            weight=weight,
+            kept_epoch=fits[each.name].kept_epoch,
+            values=fits[each.name].curves,
+            loss=cv and task.loss(cv.y, config.predictions(own - shift, inputs), cv.weights),
+            note=fits[each.name].note,
+        )
+        for each, own, weight in zip(used, outputs, ensemble.config.blend.weights, strict=True)
+    ]
+    ensemble = ensemble.changed(task=task.with_threshold(params.decision, cv))
+    if calibrate:
+        ensemble = ensemble.changed(novelty=Novelty.fit(encoded, task))
+        if cv and (repeats := fit_repeats(encoded, cv, validated, task)):
+            ensemble = Ensemble(ensemble.config, ensemble.weights | {REPEATS: repeats})
+    return Blended(
+        ensemble, cv, curves, [n for n, fit in tried.items() if not fit or fit.timed_out]
+    )
+
+
+def resampling_shift(encoded: Encoded, task: Task) -> np.ndarray:
+    """[width] how far adding or dropping rows has moved the outputs."""
+    return task.prior(encoded.trained_on) - task.prior(encoded.originals)
+
+
+def _without_trend(
+    encoded: Encoded, task: Task, params: Params
+) -> tuple[Encoded, Sequence[Task], TimeTrend | None]:
+    """The rows as learners get them, the task under each loss worth trying, and a trend in time."""
     tasks = task.candidates(params, encoded.originals) if encoded.validated else [task]
-    rows, trend = encoded.validation_rows(members), None
     additive = isinstance(task, Regression) and not any(each.log_link for each in tasks)
     if additive and (trend := TimeTrend.fit(encoded)):
         encoded = trend.taken_out(encoded)
-        tasks = [cast(Regression, task).scaled_to(encoded.originals)]
-    stem = checkpoints and checkpoints / encoded.digest(plans, tasks, shift)
-    task, fits = _train_networks(encoded, members, plans, tasks, shift, observe, stem)
-    others = learners_named(params.model.learners)
-    fits += [learner.fit_members(encoded, members, task) for learner in others]
+        return encoded, [cast(Regression, task).scaled_to(encoded.originals)], trend
+    return encoded, tasks, None
 
-    equal = Blend(weights=[1 / len(fits)] * len(fits), bias=[0] * task.width)
-    learners = [*(plan.model for plan in plans), *others]
-    config = EnsembleConfig(task=task, blend=equal, learners=learners, trend=trend)
-    named = dict(zip((learner.name for learner in config.learners), fits, strict=True))
-    ensemble = Ensemble(config, {name: fit.weights for name, fit in named.items()})
-    outputs = np.stack([fit.outputs for fit in fits], dtype=np.float64)
-    learned, priors = encoded.validation_rows(members), task.prior(encoded.originals)
-    validated = np.concatenate([member.validation for member in members])
+
+def _fit_learners(
+    fitter: Fitter,
+    plans: list[Plan],
+    learners: list[Learner],
+    tasks: Sequence[Task],
+    deadline: float,
+) -> tuple[Task, dict[str, Fit | None]]:
+    """Under the best of `tasks`. If there are several, boosted trees try each, or else a network.
+
+    Networks take longest, so they start first. Under a time limit, variety comes before that.
+    """
+    order = [*plans, *learners] if math.isinf(deadline) else [*plans[:1], *learners, *plans[1:]]
+    task, fits = tasks[0], dict[str, Fit | None]()
+    for each in order:
+        fitter.observe(each.name, 0, math.inf)
+    if len(tasks) > 1:
+        judge = next((each for each in learners if each.name == "trees"), order[0])
+        tried = fitter.fit([Job(judge, own, own is task, deadline, True) for own in tasks])
+        rows = fitter.encoded.validation_rows(fitter.members)
+        misfits = [
+            own.misfit(rows.scored(own.predictions(cast(Fit, fit).outputs.astype(float))))
+            for own, fit in zip(tasks, tried, strict=True)
+        ]
+        task, fits[judge.name] = tasks[np.argmin(misfits)], tried[np.argmin(misfits)]
+    rest = [each for each in order if each.name not in fits]
+    done = fitter.fit([Job(each, task, True, deadline, each is order[0]) for each in rest])
+    return task, fits | {each.name: fit for each, fit in zip(rest, done, strict=True)}
+
+
+def _weighed(
+    encoded: Encoded,
+    members: list[Member],
+    ensemble: Ensemble,
+    outputs: np.ndarray,
+    shift: np.ndarray,
+    calibrate: bool,
+) -> tuple[Ensemble, np.ndarray]:
+    """The members to deliver with their blend, and that blend of `outputs`, which are out of fold."""
+    task, rows = ensemble.config.task, encoded.validation_rows(members)
+    priors = prior = task.prior(encoded.originals)
     if rows.times is not None and len(rows):  # a member knows no more than its own rows showed
-        outputs += _carried_on(encoded, members, ensemble)
         priors = _own_priors(encoded, members, task) - shift
         whole = [number for number, member in enumerate(members) if not len(member.validation)]
         ensemble, members = ensemble.of_members(whole), [members[number] for number in whole]
-    ensemble = ensemble.changed(extrapolation=Extrapolation.fit(encoded, 0, ensemble.outputs))
-
     mixed = outputs.mean(axis=0)
     if calibrate:
-        weights, offset = fit_blend(outputs, learned, task, priors, shift)
+        weights, offset = fit_blend(outputs, rows, task, priors, shift)
         mixed = np.tensordot(weights, outputs - priors - shift, 1) + priors + offset
-        blended = partial(_blended, ensemble, task.prior(encoded.originals), shift, offset)
+        blended = partial(_blended, ensemble, prior, shift, offset)
         ensemble = blended(weights * _sharpening(encoded, members, blended(weights), mixed))
-    predictions = config.predictions(mixed, encoded.inputs_of(0, validated))
-    cv = rows.scored(predictions) if len(rows) else None
-    curves = [
-        Curve(network=name, weight=weight, kept_epoch=fit.kept_epoch, values=fit.curves)
-        for (name, fit), weight in zip(named.items(), ensemble.config.blend.weights, strict=True)
-    ]
-    return ensemble.changed(task=task.with_threshold(params.decision, cv)), cv, curves
-
-
-def _train_networks(
-    encoded: Encoded,
-    members: list[Member],
-    plans: list[Plan],
-    tasks: Sequence[Task],
-    shift: np.ndarray,
-    observe: Observer,
-    stem: Path | None,
-) -> tuple[Task, list[Fit]]:
-    """Under the best of `tasks`. If there are several, the first network tries each."""
-    from foldwise.nn.trainer import Data, Trainer, share_cores, train_side_by_side
-
-    def train(plans: list[Plan], tasks: Sequence[Task]) -> list[Fit]:
-        data = [(task, Data.of(encoded, task, shift)) for task in tasks]
-        trainers = [Trainer(plan, members, *own) for plan in plans for own in data]
-        return train_side_by_side(trainers, observe, stem) if trainers else []
-
-    with library_settings():
-        share_cores(len(plans), max(plan.work for plan in plans))
-        task, fits = tasks[0], list[Fit]()
-        if len(tasks) > 1:
-            rows = encoded.validation_rows(members)
-            tried = list(zip(tasks, train(plans[:1], tasks), strict=True))
-            each = [(t, t.predictions(fit.outputs.astype(float))) for t, fit in tried]
-            misfits = [t.misfit(rows.scored(predictions)) for t, predictions in each]
-            task, *fits = tried[np.argmin(misfits)]
-        fits += train(plans[len(fits) :], [task])
-    for checkpoint in stem.parent.glob(f"{stem.name}-*") if stem else ():
-        checkpoint.unlink(missing_ok=True)
-    return task, fits
+    scale = sum(ensemble.config.blend.weights)  # it is applied to the slopes too
+    slopes = Extrapolation.fit(encoded, 0, lambda inputs: ensemble.outputs(inputs) / scale)
+    return ensemble.changed(extrapolation=slopes), mixed
 
 
 def _carried_on(encoded: Encoded, members: list[Member], ensemble: Ensemble) -> np.ndarray:
@@ -157,7 +209,10 @@ def fit_blend(outputs: Tensor, rows: Rows, task: Task, prior: Tensor, shift: Ten
 
     bounds = [(0, MOST_WEIGHT)] * count + [(-1, MOST_WEIGHT)]
     best = minimize(objective, start, jac=True, bounds=bounds).x if size else start
-    return best[:-1], best[-1] * shift
+    weights = (
+        best[:-1] if best[:-1].any() else start[:-1] * 1e-6
+    )  # some learner has to give outputs
+    return weights, best[-1] * shift
 
 
 def _blended(

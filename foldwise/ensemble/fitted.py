@@ -11,16 +11,19 @@ import pandas as pd
 from pydantic import Field
 
 from foldwise.ensemble.extrapolation import Extrapolation, TimeTrend
-from foldwise.ensemble.learners import Learner
-from foldwise.errors import UserError, counted
+from foldwise.ensemble.familiarity import Novelty, recaller
+from foldwise.ensemble.learners import BATCH_ROWS, ByMember, Linear
+from foldwise.ensemble.trees import Forest, RandomTrees, Trees
+from foldwise.errors import counted
 from foldwise.features.encoder import Inputs
 from foldwise.nn.network import KerasConfig, ModelConfig, Predictor, Weights
 from foldwise.ops import NUMPY, Ops, Tensor
 from foldwise.storage import Frozen, Record, read_arrays, write_arrays
 from foldwise.tasks import Regression, Task
 
+Learner = Trees | RandomTrees | Forest | Linear  # all that model.learners can name
 AnyLearner = ModelConfig | KerasConfig | Learner
-BATCH_ROWS = 512  # predicted at a time, so that they stay in the processor's cache
+REPEATS = "(repeats)"  # among the weights, beside the learners' names
 
 
 class Blend(Frozen):
@@ -36,17 +39,19 @@ class EnsembleConfig(Record):
     learners: tuple[Annotated[AnyLearner, Field(discriminator="kind")], ...]
     extrapolation: Extrapolation | None = None
     trend: TimeTrend | None = None
+    novelty: Novelty | None = None
 
     def outputs(self, learners: Sequence[Callable], inputs: Inputs, ops: Ops = NUMPY) -> Tensor:
         """[rows, width] blended, from a function for each learner that gives its own."""
         seen = self.extrapolation.within(inputs, ops) if self.extrapolation else inputs
         further = self.extrapolation.beyond(inputs, ops) if self.extrapolation else 0.0
         pairs = zip(self.blend.weights, learners, strict=True)
-        return sum(weight * (own(seen) + further) for weight, own in pairs) + np.array(
-            self.blend.bias
-        )
+        blended = sum(weight * (own(seen) + further) for weight, own in pairs if weight)
+        return blended + np.array(self.blend.bias)
 
     def predictions(self, outputs: Tensor, inputs: Inputs, ops: Ops = NUMPY) -> Tensor:
+        if self.novelty and self.task.labels:  # for a number, it is the interval that widens
+            outputs = self.novelty.tempered(outputs, inputs, ops)
         if self.trend:
             outputs = (
                 outputs + self.trend.values(inputs, ops) / cast(Regression, self.task).deviation
@@ -70,7 +75,8 @@ class Ensemble:
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """As float64, since a float32 would lose the last digits of a large target."""
-        return self.config.predictions(self.outputs(inputs), inputs)
+        predictions = self.config.predictions(self.outputs(inputs), inputs)
+        return self._recall(predictions, inputs) if REPEATS in self.weights else predictions
 
     def outputs(self, inputs: Inputs) -> np.ndarray:
         means = [
@@ -87,26 +93,52 @@ class Ensemble:
         config = self.config.model_copy(update={"learners": tuple(own for own, _ in kept)})
         return Ensemble(config, {own.name: weights for own, weights in kept})
 
+    def alone(self, name: str, shift: np.ndarray) -> "Ensemble":
+        """One learner as it is, but for the `shift` of its logits by resampling."""
+        learners = tuple(each for each in self.config.learners if each.name == name)
+        blend = Blend(weights=[1], bias=(-shift).tolist())
+        config = self.changed(learners=learners, blend=blend, novelty=None).config
+        return Ensemble(config, {name: self.weights[name]})
+
     def changed(self, **changes: Any) -> "Ensemble":
         return Ensemble(self.config.model_copy(update=changes), self.weights)
 
     def as_keras(self) -> Any:
+        from foldwise.nn.backend import TENSORFLOW as ops
         from foldwise.nn.models import KerasEnsemble, keras_model
 
         networks = []
-        for each in self.config.learners:
-            if not isinstance(each, ModelConfig | KerasConfig):
-                raise UserError(f"Keras and ONNX cannot hold {each.name}. Empty model.learners.")
-            networks.append(keras_model(each, weights=self.weights[each.name]))
-        return KerasEnsemble(networks, self.config.outputs, self.config.predictions)
+
+        def mean_of(learner: AnyLearner) -> Callable[[Inputs], Tensor]:
+            if isinstance(learner, ByMember):
+                members = learner.predictor(self.weights[learner.name], ops)
+                return lambda x: ops.mean(members(x), 0)
+            networks.append(network := keras_model(learner, weights=self.weights[learner.name]))
+            return lambda x: ops.mean(network(x.take(np.newaxis)), 0)
+
+        def forward(inputs: Inputs) -> Tensor:
+            predictions = config.predictions(config.outputs(means, inputs, ops), inputs, ops)
+            return recall(predictions, inputs) if recall else predictions
+
+        config, means = self.config, list(map(mean_of, self.config.learners))
+        recall = recaller(self.weights[REPEATS], ops) if REPEATS in self.weights else None
+        return KerasEnsemble(networks, forward)
 
     def summary(self) -> str:
-        """Each learner's weights, by layer."""
-        lines, members = [], getattr(self.config.learners[0], "members", 1)
-        for name, weights in self.weights.items():
+        """Each network's weights by layer, and the size of each other learner."""
+        lines = []
+        for learner in self.config.learners:
+            weights = self.weights[learner.name]
             sizes = pd.Series({key: array.size for key, array in weights.items()})
-            sizes = sizes.groupby(lambda key: key.partition("/")[0], sort=False).sum() // members
-            lines.append(f"\n{name}: {counted(members, 'member')} of {sizes.sum():,} weights")
+            sizes = sizes.groupby(lambda key: key.partition("/")[0], sort=False).sum()
+            if isinstance(learner, ByMember):
+                members = len({key.rpartition("/")[2] for key in weights})
+                part, word = ("roots", "trees") if "roots" in sizes else ("kernel", "weights")
+                size = f"{sizes[part] // members:,} {word}"
+                lines.append(f"\n{learner.name}: {counted(members, 'member')} of {size}")
+                continue
+            sizes, members = sizes // learner.members, counted(learner.members, "member")
+            lines.append(f"\n{learner.name}: {members} of {sizes.sum():,} weights")
             lines += [f"  {layer:<14}{size:>12,}" for layer, size in sizes.items()]
         return "\n".join(lines).strip()
 
@@ -118,16 +150,20 @@ class Ensemble:
     @classmethod
     def read(cls, folder: Path) -> Self:
         config = EnsembleConfig.read(folder / "model.json")
-        weights: dict[str, Weights] = {learner.name: {} for learner in config.learners}
+        weights: dict[str, Weights] = {}
         for key, array in read_arrays(folder / "weights.npz").items():
             key = key.replace("periodic/waves/", "periodic/periodic/")  # as format 1 has it
             name, _, own = key.partition("/")
-            weights[name][own] = array
+            weights.setdefault(name, {})[own] = array
         return cls(config, weights)
 
     @cached_property
     def predictors(self) -> list[Predictor]:
         return [each.predictor(self.weights[each.name]) for each in self.config.learners]
+
+    @cached_property
+    def _recall(self) -> Callable[[np.ndarray, Inputs], np.ndarray]:
+        return recaller(self.weights[REPEATS])
 
     def __reduce__(self) -> tuple:
         return Ensemble, (self.config, self.weights)  # without the predictors

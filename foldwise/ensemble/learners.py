@@ -1,260 +1,221 @@
-"""Learners that are not networks. They can join the blend, and they are the baselines.
+"""What the learners that are not networks share, and the simplest of them.
 
-To add one, give a subclass of ByMember its `kind`, `fit` and `predict`, and put it into Learner.
+To add one, give a subclass of ByMember its `kind`, `fit` and `predictor_of`, and put it into
+Learner in fitted.py.
 """
 
 import warnings
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Self, get_args
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from foldwise.errors import UserError, quoted
-from foldwise.features.encoder import Encoded, unsquashed
+from foldwise.features.arithmetic import Arithmetic
+from foldwise.features.encoder import Encoded, Inputs, unsquashed
 from foldwise.nn.network import Fit, Predictor, Weights, renumbered
+from foldwise.ops import NUMPY, Ops, Tensor
 from foldwise.split import Member
 from foldwise.storage import Frozen
 from foldwise.tasks import Task
 from foldwise.tasks.classification import LEAST_PROBABILITY
 
-PENALTIES = (100.0, 10.0, 1.0, 0.1)
-MOST_ROUNDS = 300
-# Work is limited by size and never by the clock, so that the same data gives the same result.
-TREE_WORK = 2e9  # all that the trees may cost, in visits to one cell of the table
-BASELINE_ROWS = 100_000
-BASELINE_CELLS = 5_000_000  # rows x inputs
-BASELINE_PROBABILITIES = 2_000_000  # rows x classes
-FAR = 4  # spreads from the median
-LEAST_SHARE = 0.02  # of the mean, where the logarithm of a prediction is taken
+Report = Callable[[float], None]  # told the share of the work done; it may raise to stop it
+Outputs = Callable[[Tensor], Tensor]  # from features [rows, features] to [rows, task.width]
+BATCH_ROWS = 1024  # predicted at a time, so that they stay in the processor's cache
 HELD_OUT = 0.15  # of the training rows, where a learner is given no validation rows
+MOST_STOPPING_ROWS = 20_000
+PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1)
+LINEAR_CELLS = 10_000_000  # rows x (inputs + 10 x outputs), over all members
+FAR = 4  # spreads from the median
 
 
 class Sample(NamedTuple):
     x: np.ndarray  # [rows, features] float32, scaled and with no blanks
-    y: np.ndarray  # [rows] int32 positions in task.labels, or float32 scaled values
+    y: np.ndarray  # [rows] as task.training_target gives it
     weights: np.ndarray | None  # [rows]
 
     def take(self, rows: np.ndarray) -> Self:
         return self._replace(**{k: v[rows] for k, v in self._asdict().items() if v is not None})
 
 
+class Fold(NamedTuple):
+    """What one member learns from."""
+
+    train: Sample
+    validation: Sample  # may guide choices, and may be empty
+    shift: Any = 0.0  # [width] how far resampling has moved the logits of `train`
+
+    def with_validation(self, task: Task, seed: int) -> "Fold":
+        """If it has none, a few of the training rows become that."""
+        if len(self.validation.y):
+            return self
+        order = shuffled(task.strata(self.train.y), seed)
+        kept = len(order) - max(0, int(HELD_OUT * (len(order) - len(task.labels))))
+        return Fold(self.train.take(order[:kept]), self.train.take(order[kept:]))
+
+
 class ByMember(Frozen):
-    """A learner that is fitted one member at a time."""
+    """A learner whose members each have arrays of their own, named NAME/MEMBER."""
+
+    length: float = 1.0  # times the usual work
+    seed: int = 0
+    arithmetic: Arithmetic | None = None
+    uses_arithmetic: ClassVar = True
 
     @abstractmethod
-    def fit(self, train: Sample, validation: Sample, task: Task) -> Weights:
-        """All that `predict` needs, as arrays. `validation` may guide choices, and may be empty."""
+    def fit(self, folds: list[Fold], task: Task, report: Report) -> list[Weights]:
+        """For each member, all that `predictor_of` needs."""
 
     @abstractmethod
-    def predict(self, weights: Weights, x: np.ndarray) -> np.ndarray:
-        """[rows, 1] values scaled as `y`; or a logit for each class that `train` had, in order.
+    def predictor_of(self, weights: Weights, ops: Ops) -> Outputs:
+        """One member's forward pass, in `ops`, so that it serves for ONNX too."""
 
-        Of two classes, the second one's logit will do.
-        """
+    @abstractmethod
+    def most_rows(self, features: int, width: int, members: int) -> int:
+        """For each member. Work is limited by size and not by the clock, so that it repeats."""
 
     @property
     def name(self) -> str:
         return type(self).model_fields["kind"].default
 
-    def fit_members(self, encoded: Encoded, members: list[Member], task: Task) -> Fit:
-        fitted, outputs = Weights(), []
-        for number, member in enumerate(members):
-            train, validation = (_sample(encoded, number, rows, task) for rows in member)
-            if encoded.limits is not None:
-                for numbers in (
-                    each.x[:, : encoded.limits.shape[2]] for each in (train, validation)
-                ):
-                    numbers.clip(*encoded.limits[number], out=numbers)
-            weights = self.fit_alone(train, validation, task)
+    def features(self, inputs: Inputs, ops: Ops = NUMPY) -> Tensor:
+        """[rows, features] those that all members share."""
+        return inputs.matrix(ops)
+
+    def fit_members(
+        self,
+        encoded: Encoded,
+        members: list[Member],
+        task: Task,
+        shift: Any = 0.0,
+        report: Report = lambda _: None,
+    ) -> Fit:
+        own = [self._with_arithmetic(number, NUMPY) for number in range(len(members))]
+
+        def sample(member: int, rows: np.ndarray) -> Sample:
+            inputs, picked = encoded.seen_by(member, rows), encoded.rows[rows]
+            x = own[member](self.features(inputs), inputs)
+            return Sample(x, task.training_target(picked.y), picked.weights)
+
+        def some(member: int, rows: np.ndarray, most: int) -> Sample:
+            if len(rows) > most:
+                rows = np.sort(rows[shuffled(task.strata(encoded.rows.y[rows]), member)[:most]])
+            return sample(member, rows)
+
+        most = self.most_rows(sample(0, np.arange(1)).x.size, task.width, len(members))
+        folds = [
+            Fold(some(m, training, most), some(m, validation, min(most, MOST_STOPPING_ROWS)), shift)
+            for m, (training, validation) in enumerate(members)
+        ]
+        fitted, outputs = Weights(), [np.zeros((0, task.width), np.float32)]
+        for number, weights in enumerate(self.fit(folds, task, report)):
             fitted |= {f"{name}/{number}": array for name, array in weights.items()}
-            outputs.append(self.outputs(weights, validation.x))
-        return Fit(fitted, np.concatenate(outputs), {})
-
-    def fit_alone(self, train: Sample, validation: Sample, task: Task) -> Weights:
-        """On one thread: more gain little at this size, and stall on a busy machine."""
-        from sklearn.exceptions import ConvergenceWarning
-        from threadpoolctl import threadpool_limits
-
-        if not np.ptp(train.y):
-            raise UserError(
-                f"A fold has one target value, which {self.name} cannot fit. Empty model.learners."
-            )
-        quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
-        known = np.isin(validation.y, train.y) | (not task.labels)
-        with threadpool_limits(1), quiet:
-            weights = self.fit(train, validation.take(known), task)
-        scores = self.predict(weights, train.x[:1]).size
-        floor = {"log_floor": np.array(LEAST_SHARE)} if task.log_link else {}
-        return weights | {"output_map": task.output_map(train.y, scores)} | floor
-
-    def outputs(self, weights: Weights, x: np.ndarray) -> np.ndarray:
-        """[rows, task.width]"""
-        mapped = self.predict(weights, x) @ weights["output_map"][:-1] + weights["output_map"][-1]
-        return np.log(mapped.clip(weights["log_floor"])) if "log_floor" in weights else mapped
+            predict, rows = self.predictor_of(weights, NUMPY), members[number].validation
+            for start in range(0, len(rows), BATCH_ROWS):
+                outputs.append(predict(sample(number, rows[start : start + BATCH_ROWS]).x))
+        rows = max(len(member.training) for member in members)
+        notes = [f"learned from a sample of {most:,} of {rows:,} rows"] * (most < rows)
+        notes += [f"stopped after {n} rounds" for k, n in fitted.items() if k == "cut_short_at/0"]
+        return Fit(fitted, np.concatenate(outputs), {}, note=" and ".join(notes))
 
     def of_members(self, weights: Weights, members: list[int]) -> tuple[Self, Weights]:
-        return self, renumbered(weights, members)
+        arithmetic = self.arithmetic and self.arithmetic.of_members(members)
+        return self.model_copy(update={"arithmetic": arithmetic}), renumbered(weights, members)
 
-    def predictor(self, weights: Weights) -> Predictor:
-        members: dict[str, Weights] = defaultdict(dict)
+    def predictor(self, weights: Weights, ops: Ops = NUMPY) -> Predictor:
+        members: dict[int, Weights] = defaultdict(dict)
         for key, array in weights.items():
             name, _, member = key.rpartition("/")
-            members[member][name] = array
-        return lambda inputs: np.stack([self.outputs(w, inputs.matrix()) for w in members.values()])
+            members[int(member)][name] = array
+        each = [
+            (self.predictor_of(members[number], ops), self._with_arithmetic(number, ops))
+            for number in sorted(members)
+        ]
+
+        def predict(inputs: Inputs) -> Tensor:
+            x = self.features(inputs, ops)
+            return ops.concatenate([own(more(x, inputs))[None] for own, more in each], 0)
+
+        return predict
+
+    def _with_arithmetic(self, member: int, ops: Ops) -> Callable[[Tensor, Inputs], Tensor]:
+        if not self.arithmetic:
+            return lambda x, _: x
+        own = self.arithmetic.of_members([member])
+        return lambda x, inputs: ops.concatenate([x, own.values(inputs.numbers[None], ops)[0]], -1)
 
 
 class Linear(ByMember):
     """Ridge or logistic regression. The penalty is eased for as long as validation gains by it."""
 
     kind: Literal["linear"] = "linear"
+    squashed: bool = False  # whether the numbers have a soft limit, which would bend a line
+    uses_arithmetic: ClassVar = False
 
-    def fit(self, train: Sample, validation: Sample, task: Task) -> Weights:
-        from sklearn.linear_model import LogisticRegression, Ridge
-        from sklearn.preprocessing import StandardScaler
+    def most_rows(self, features: int, width: int, members: int) -> int:
+        return max(2000, int(LINEAR_CELLS / (features + 10 * width) / members**0.5))
 
-        scaler = StandardScaler().fit(train.x)
+    def features(self, inputs: Inputs, ops: Ops = NUMPY) -> Tensor:
+        if self.squashed:
+            inputs = inputs._replace(numbers=ops.clip(unsquashed(inputs.numbers, ops), -FAR, FAR))
+        return inputs.matrix(ops)
 
-        def fitted(rows: Sample, penalty: float) -> Any:
-            model = LogisticRegression(C=1 / penalty) if task.labels else Ridge(penalty)
-            return model.fit(scaler.transform(rows.x), rows.y, rows.weights)
+    def fit(self, folds: list[Fold], task: Task, report: Report) -> list[Weights]:
+        from sklearn.exceptions import ConvergenceWarning
 
-        rest, (x, y, weights) = held_out(train, validation, task)
-        best_loss, best_penalty = np.inf, PENALTIES[0]
-        for penalty in PENALTIES if len(y) else ():
-            model, z = fitted(rest, penalty), scaler.transform(x)
-            if task.labels:
-                given = model.predict_proba(z)[np.arange(len(y)), model.classes_.searchsorted(y)]
-                losses = -np.log(given.astype(np.float64).clip(LEAST_PROBABILITY))
-            else:
-                losses = np.square(model.predict(z) - y)
-            if (loss := np.average(losses, weights=weights)) >= best_loss:
-                break
-            best_loss, best_penalty = loss, penalty
-        model = fitted(train, best_penalty)
+        fitted = []
+        warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_m")
+        for number, fold in enumerate(folds):
+            report(number / len(folds))
+            best, best_penalty = np.inf, PENALTIES[1]
+            train, (x, y, weights), shift = fold.with_validation(task, number)
+            for penalty in PENALTIES if len(y) else ():
+                outputs = self.predictor_of(found := _line(train, task, penalty), NUMPY)(x) - shift
+                if task.labels:
+                    given = task.predictions(outputs.astype(float))[np.arange(len(y)), y]
+                    losses = -np.log(given.clip(LEAST_PROBABILITY))
+                else:
+                    losses = np.square((x @ found["kernel"] + found["bias"])[:, 0] - y)
+                if (loss := np.average(losses, weights=weights)) >= best:
+                    break
+                best, best_penalty, kept = loss, penalty, found
+            fitted.append(kept if len(fold.validation.y) else _line(fold.train, task, best_penalty))
+        return fitted
+
+    def predictor_of(self, weights: Weights, ops: Ops) -> Outputs:
+        return lambda x: linked(ops.matmul(x, weights["kernel"]) + weights["bias"], weights, ops)
+
+
+def _line(rows: Sample, task: Task, penalty: float) -> Weights:
+    from sklearn.linear_model import LogisticRegression, Ridge
+    from sklearn.preprocessing import StandardScaler
+
+    kernel, bias = np.zeros((rows.x.shape[1], 1)), np.array([0 if task.labels else rows.y[0]])
+    if np.ptp(rows.y):
+        scaler = StandardScaler().fit(rows.x)
+        scaler.scale_ = scaler.scale_.clip(0.25)  # a rare flag would all but escape the penalty
+        model = LogisticRegression(C=1 / penalty) if task.labels else Ridge(penalty)
+        model.fit(scaler.transform(rows.x), rows.y, rows.weights)
         kernel = np.atleast_2d(model.coef_ / scaler.scale_).T
-        return {"kernel": kernel, "bias": model.intercept_ - scaler.mean_ @ kernel}
-
-    def predict(self, weights: Weights, x: np.ndarray) -> np.ndarray:
-        return x @ weights["kernel"] + weights["bias"]
-
-
-class Trees(ByMember):
-    """scikit-learn's histogram gradient boosting, stopped early."""
-
-    kind: Literal["trees"] = "trees"
-
-    def fit(self, train: Sample, validation: Sample, task: Task) -> Weights:
-        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
-        (x, y, weights), held = held_out(train, validation, task)
-        graded = ((x.min(axis=0) < x) & (x < x.max(axis=0))).any(axis=0).sum()  # so not one-hot
-        bins = 255 if graded <= 100 else 31
-        tree_cost = len(x) * (x.shape[1] + 45) + graded * bins * 100 + x.shape[1] * 2000 + 400_000
-        rounds = int(np.clip(TREE_WORK / (task.width * tree_cost), 5, MOST_ROUNDS))
-        model = (HistGradientBoostingClassifier if task.labels else HistGradientBoostingRegressor)(
-            max_iter=rounds,
-            learning_rate=np.clip(10 / rounds, 0.1, 0.3),  # fewer rounds take longer steps
-            max_bins=bins,
-            min_samples_leaf=int(np.clip(len(x) // 20, 2, 20)),
-            l2_regularization=1.0,
-            early_stopping=bool(len(held.y)),
-            n_iter_no_change=10,
-            tol=1e-4 if task.labels else 0,  # a regression's loss can be very small
-            random_state=0,
-        )
-        stopping = dict(zip(("X_val", "y_val", "sample_weight_val"), held, strict=True))
-        model.fit(x, y, weights, **(stopping if len(held.y) else {}))
-        # scikit-learn has no public way to a model's trees, short of a pickle.
-        trees = [tree.nodes for each_round in model._predictors for tree in each_round]
-        nodes = np.concatenate(trees)
-        fields = ("is_leaf", "feature_idx", "num_threshold", "left", "right", "value")
-        return {name: nodes[name] for name in fields} | {
-            "ends": np.cumsum([len(tree) for tree in trees]),
-            "bias": model._baseline_prediction[0],
-            "cut_short_at": np.array(rounds * (model.n_iter_ == rounds < MOST_ROUNDS)),
-        }
-
-    def predict(self, weights: Weights, x: np.ndarray) -> np.ndarray:
-        sums, features = np.zeros((len(weights["bias"]), len(x))), np.ascontiguousarray(x.T)
-        for number, root in enumerate([0, *weights["ends"][:-1]]):
-            pending = [(root, np.arange(len(x)))]
-            while pending:
-                node, rows = pending.pop()
-                if weights["is_leaf"][node]:
-                    sums[number % len(sums)][rows] += weights["value"][node]
-                elif len(rows):
-                    values = features[weights["feature_idx"][node]][rows]
-                    left = values <= weights["num_threshold"][node]
-                    pending.append((root + weights["left"][node], rows.compress(left)))
-                    pending.append((root + weights["right"][node], rows.compress(~left)))
-        return sums.T + weights["bias"]
+        bias = model.intercept_ - scaler.mean_ @ kernel
+    *matrix, offset = task.output_map(rows.y, len(bias))
+    line = {"kernel": kernel @ matrix, "bias": bias @ matrix + offset}
+    return {name: array.astype(np.float32) for name, array in line.items()} | link_of(task)
 
 
-# All that model.learners can name.
-Learner = Linear | Trees
+def link_of(task: Task) -> Weights:
+    """For a learner that gives a regression's values, where the outputs are their logarithms."""
+    return {"log_floor": np.array(0.02, np.float32)} if task.log_link else {}  # of the mean
 
 
-def learners_named(names: Sequence[str]) -> list[Learner]:
-    known = {each().name: each() for each in get_args(Learner)}
-    for name in names:
-        if name not in known:
-            raise UserError(f'model.learners names "{name}", but there are only {quoted(known)}.')
-    return [known[name] for name in names]
+def linked(values: Tensor, weights: Weights, ops: Ops) -> Tensor:
+    return ops.log(ops.maximum(values, weights["log_floor"])) if "log_floor" in weights else values
 
 
-def held_out(train: Sample, validation: Sample, task: Task) -> tuple[Sample, Sample]:
-    """Rows to learn from, and rows to stop on: `validation`, or else a few of `train`."""
-    if len(validation.y):
-        return train, validation
-    order = _shuffled(task.strata(train.y))
-    kept = len(order) - int(HELD_OUT * (len(order) - len(task.labels)))
-    return train.take(order[:kept]), train.take(order[kept:])
-
-
-def fit_baselines(encoded: Encoded, task: Task, test: np.ndarray) -> tuple[dict, list[str]]:
-    """Each baseline's predictions for the features `test`, and notes on what was cut short.
-
-    They learn once, from the original training rows.
-    """
-    rows, task = encoded.originals, task.for_baselines
-    predictions = {task.constant_name: task.predictions(np.tile(task.prior(rows), (len(test), 1)))}
-    most = min(BASELINE_ROWS, BASELINE_CELLS // max(test.shape[1], 1))
-    picked = _shuffled(task.strata(rows.y))[: min(most, BASELINE_PROBABILITIES // task.width)]
-    # No row's target is in its encoding: that is its own fold's member's, or of the earlier rows.
-    train = _sample(encoded, rows.folds[picked] * (rows.times is None), picked, task)
-    if len(picked) * HELD_OUT < 1 or not np.ptp(train.y) or not test.shape[1]:
-        return predictions, ["The training rows are too few for other baselines."]
-
-    notes = []
-    if len(picked) < len(rows):
-        sample = f"a sample of {len(picked):,} of the {len(rows):,} training rows"
-        notes.append(f"To save time, the baselines learned from {sample}. More may help them.")
-
-    def straight(x: np.ndarray) -> np.ndarray:
-        """Without the soft limit, which would bend a line. Far values are cut off instead."""
-        count = encoded.inputs.widths[0] * (encoded.encoder.scaler.scaling == "robust")
-        return np.hstack([unsquashed(x[:, :count]).clip(-FAR, FAR), x[:, count:]])
-
-    for name, learner, seen in (
-        ("linear model", Linear(), straight),
-        ("boosted trees", Trees(), np.asarray),
-    ):
-        weights = learner.fit_alone(train._replace(x=seen(train.x)), train.take(picked[:0]), task)
-        predictions[name] = task.predictions(learner.outputs(weights, seen(test)))
-        if rounds := weights.get("cut_short_at"):
-            notes.append(f"To save time, the {name} were stopped after {rounds} rounds.")
-    return predictions, notes
-
-
-def _sample(encoded: Encoded, member: int | np.ndarray, rows: np.ndarray, task: Task) -> Sample:
-    x, own = encoded.inputs_of(member, rows).matrix(), encoded.rows[rows]
-    return Sample(x, task.training_target(own.y), own.weights)
-
-
-def _shuffled(strata: np.ndarray) -> np.ndarray:
+def shuffled(strata: np.ndarray, seed: int) -> np.ndarray:
     """Row numbers at random, but with one of each stratum first."""
-    order = np.random.default_rng(0).permutation(len(strata))
+    order = np.random.default_rng(seed).permutation(len(strata))
     firsts = np.unique(strata[order], return_index=True)[1]
     return np.concatenate([order[firsts], np.delete(order, firsts)])

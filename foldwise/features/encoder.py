@@ -87,16 +87,22 @@ class Scaler(Frozen):
         z /= self.spread
         z = np.clip(z, -HARD_LIMIT, HARD_LIMIT, out=z).astype(np.float32)
         if self.scaling == "robust":
-            z /= np.sqrt(1 + np.square(z / np.float32(SOFT_LIMIT)))
+            z = squashed(z)
         elif self.scaling == "unit_length":
             z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1e-12)
         return z
 
 
+def squashed(z: Tensor, ops: Ops = NUMPY) -> Tensor:
+    """The soft limit of robust scaling."""
+    share = z / SOFT_LIMIT
+    return z / ops.sqrt(1 + share * share)
+
+
 def unsquashed(z: Tensor, ops: Ops = NUMPY) -> Tensor:
-    """Undoes the soft limit of robust scaling."""
+    """Undoes the soft limit."""
     share = ops.clip(z / SOFT_LIMIT, -0.99999, 0.99999)
-    return SOFT_LIMIT * share * (1 - share * share) ** -0.5
+    return SOFT_LIMIT * share / ops.sqrt(1 - share * share)
 
 
 class Encoder(Record):
@@ -172,7 +178,7 @@ def _stacked(columns: Sequence[ColumnEncoder], part: str, rows: pd.DataFrame, dt
     return np.hstack([np.zeros((len(rows), 0), dtype), *found], dtype=dtype)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Encoded:
     """The original training rows, then the added ones. There are no test rows here."""
 
@@ -235,6 +241,13 @@ class Encoded:
         """As one member sees these rows, or as one member for each row does."""
         numbers, flags, codes, rates = self.inputs
         return Inputs(numbers[rows], flags[rows], codes[rows], rates[member, rows])
+
+    def seen_by(self, member: int, rows: np.ndarray) -> Inputs:
+        """The same, within that member's `limits`."""
+        inputs = self.inputs_of(member, rows)
+        if self.limits is None:
+            return inputs
+        return inputs._replace(numbers=inputs.numbers.clip(*self.limits[member]))
 
     def digest(self, *settings: object) -> str:
         """Of these rows, the library and `settings`: of all that decides a training."""

@@ -105,17 +105,13 @@ def keras_model(config: ModelConfig | KerasConfig, seed: int = 0, weights: Any =
 class KerasEnsemble(keras.Model):
     """Inputs [rows, ...] to predictions: probabilities [rows, classes], or values [rows, 1]."""
 
-    def __init__(self, networks: list[keras.Model], blend: Callable, finish: Callable) -> None:
+    def __init__(self, networks: list[keras.Model], forward: Callable[[Inputs], tf.Tensor]) -> None:
         super().__init__(name="ensemble", autocast=False)
-        self.networks, self.blend, self.finish = networks, blend, finish
+        self.networks, self.forward = networks, forward
         self.built = True
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        means = [
-            lambda x, own=own: tf.reduce_mean(own(x.take(tf.newaxis)), 0) for own in self.networks
-        ]
-        given = Inputs(*inputs)
-        return self.finish(self.blend(means, given, TENSORFLOW), given, TENSORFLOW)
+        return self.forward(Inputs(*inputs))
 
 
 def write_graph(ensemble: KerasEnsemble, sample: Inputs, path: Path) -> np.ndarray:

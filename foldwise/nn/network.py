@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from foldwise.custom import UserFunction
+from foldwise.features.arithmetic import Arithmetic
 from foldwise.features.encoder import Inputs
 from foldwise.ops import NUMPY, Ops, Tensor
 from foldwise.params import Activation, Initializer, NetworkKind, Optimizer, Schedule
@@ -21,7 +22,6 @@ from foldwise.storage import Frozen
 # Each number becomes many features. Damping them leaves room for the other inputs.
 BIN_SCALE = 0.4
 PERIODIC_SCALE = 0.5
-FREQUENCY_SPREAD = 0.3
 EMBEDDING_WIDTH = 4
 GATE_SPEED = 6.0  # each input's scale learns this much faster than the weights
 OUTPUT_GAIN = 0.1  # a small last layer leaves the first predictions to the prior
@@ -29,7 +29,7 @@ OUTPUT_GAIN = 0.1  # a small last layer leaves the first predictions to the prio
 BLOCKS = ((3, 16), (2, 32))
 SMALLEST_SIDE = 8
 Weights = dict[str, Tensor]  # by name, such as `hidden_1/kernel`
-# Told after each epoch: the network, the share of its work done, and its best loss so far.
+# Told now and then: a learner, the share of its work done, and a network's best loss so far.
 Observer = Callable[[str, float, float], None]
 Predictor = Callable[[Inputs], np.ndarray]  # [rows, ...] to outputs [members, rows, width]
 
@@ -53,6 +53,7 @@ class ModelConfig(Frozen):
     """A built-in network, with nothing left as `auto`."""
 
     kind: NetworkKind
+    number: int = 1  # among those of its kind
     members: int
     widths: tuple[int, int, int, int]  # of the four parts of Inputs
     vectors: int  # rows in the table of category embeddings
@@ -60,6 +61,8 @@ class ModelConfig(Frozen):
     bins: tuple[tuple[float, ...], ...]  # for each number, the edges of its bins
     bin_centres: tuple[float, ...]  # for each bin, its mean over the training rows
     frequencies: int  # of the periodic embedding of each number
+    frequency_spread: float = 0.3  # at the start
+    arithmetic: Arithmetic | None = None
     hidden: tuple[int, ...]
     activations: tuple[Activation, ...]  # one for each hidden layer
     dropout: float
@@ -71,11 +74,12 @@ class ModelConfig(Frozen):
 
     @property
     def name(self) -> str:
-        return self.kind
+        return f"{self.kind}_{self.number}".removesuffix("_1")
 
     def of_members(self, weights: Weights, members: list[int]) -> tuple["ModelConfig", Weights]:
         kept = {name: values[members] for name, values in weights.items()}
-        return self.model_copy(update={"members": len(members)}), kept
+        arithmetic = self.arithmetic and self.arithmetic.of_members(members)
+        return self.model_copy(update={"members": len(members), "arithmetic": arithmetic}), kept
 
     def predictor(self, weights: Weights) -> Predictor:
         network = Network(self)
@@ -117,6 +121,10 @@ class Plan:
     train: TrainConfig
 
     @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
     def kernels(self) -> list[tuple[int, int]]:
         """Their shapes, for one member. Those of a user's model are not known yet."""
         return [*Network(self.model).dense.values()] if isinstance(self.model, ModelConfig) else []
@@ -136,6 +144,8 @@ class Fit(NamedTuple):
     outputs: np.ndarray  # [rows, width] out of fold: for each member's validation rows in turn
     curves: dict[str, list[float]]  # a value per epoch, if it has epochs
     kept_epoch: int = 0
+    note: str = ""  # what was cut short to save time
+    timed_out: bool = False
 
 
 class Network:
@@ -155,6 +165,7 @@ class Network:
                 height, width, channels = height // 2 - window + 1, width // 2 - window + 1, out
             numbers = height * width * channels
         features = numbers * (1 + config.frequencies) + len(config.bin_centres) + flags + rates
+        features += config.arithmetic.width if config.arithmetic else 0
         features += codes * EMBEDDING_WIDTH * bool(config.vectors)
         self.stack = [*(f"hidden_{i + 1}" for i in range(len(config.hidden))), "output"]
         widths = pairwise([features, *config.hidden, config.outputs])
@@ -163,7 +174,7 @@ class Network:
     def initial_weights(self, seed: int, draw: Callable[[str, int, tuple], Any]) -> Weights:
         """`draw` takes the name of an initializer, a seed and a shape."""
         config, members, weights = self.config, self.config.members, {}
-        rng = np.random.default_rng([seed, *config.kind.encode()])
+        rng = np.random.default_rng([seed, *config.name.encode()])
 
         def drawn(initializer: str, shape: tuple[int, int]) -> np.ndarray:
             seeds = rng.integers(2**31, size=members).tolist()
@@ -171,7 +182,7 @@ class Network:
 
         if config.frequencies:
             shape = (members, 1, config.frequencies * config.widths[0])
-            weights["periodic/frequency"] = rng.normal(0, FREQUENCY_SPREAD, shape)
+            weights["periodic/frequency"] = rng.normal(0, config.frequency_spread, shape)
             weights["periodic/phase"] = rng.uniform(-0.5, 0.5, shape)
         if config.vectors:
             shape = (members, config.vectors, EMBEDDING_WIDTH)
@@ -203,6 +214,8 @@ class Network:
             parts.append(self._piecewise_linear(ops, numbers))
         if config.frequencies:
             parts.append(self._periodic(ops, weights, numbers))
+        if config.arithmetic:
+            parts.append(config.arithmetic.values(numbers, ops))
         parts.append(ops.to_float(inputs.flags))
         if config.vectors:
             parts.append(self._embeddings(ops, weights, inputs.codes))

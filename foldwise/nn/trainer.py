@@ -1,22 +1,20 @@
 """The compiled trainer. An epoch, with its validation, is one XLA program over data in tensors.
 
-Networks train side by side, all the members of each at once, and Keras's optimisers treat every
-member as if it were alone. A long training is saved as it goes, and resumes to the same result.
+All of a network's members train at once, and Keras's optimisers treat every member as if it were
+alone. A long training is saved as it goes, and resumes to the same result.
 """
 
 import json
 import math
-import threading
 import time
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 
+from foldwise.environment import cores
 from foldwise.errors import UserError
 from foldwise.features.encoder import Encoded, Inputs
 from foldwise.nn.backend import keras, setting, tf
@@ -141,31 +139,33 @@ class Trainer:
         rows = self.shuffled_rows(0)
         self._compiled.get_concrete_function(*self._arguments(rows, np.ones(len(rows)), 1))
 
-    def train(self, observe: Observer, checkpoint: Path | None) -> Fit:
-        config, started = self.config, time.monotonic()
+    def train(self, observe: Observer, checkpoint: Path | None, deadline: float = math.inf) -> Fit:
+        """With the epoch that ends after `deadline`, it stops and gives the best so far."""
+        config, saved = self.config, time.monotonic()
         if checkpoint and checkpoint.exists():
             self._restore(checkpoint)
-        state, saved = self.state, started
-        while not self._finished:
+        state, late = self.state, False
+        while not (self._finished or late):
             rows = self.shuffled_rows(state.epochs)
             averaging = max(min(1, 1 / (AVERAGED * config.epochs)), 3 / (3 + state.epochs))
             scores, loss, outputs = self.epoch(rows, self._learning_rates(len(rows)), averaging)
             state.epochs += 1
             for name, value in scores.items():
                 state.curves.setdefault(name, []).append(float(value))
-            improved, last = loss < state.best_loss, state.epochs == config.epochs
+            late = time.time() > deadline
+            improved, last = loss < state.best_loss, state.epochs == config.epochs or late
             if improved if config.patience else last:
                 self.kept = {name: variable.numpy() for name, variable in self.ema.named.items()}
                 self.kept["outputs"], state.kept_epoch = outputs.numpy(), state.epochs
             state.best_loss, finished = min(state.best_loss, loss), self._finished
             self._require_sound(state.curves["train_loss"][-1], loss)
-            if checkpoint and time.monotonic() - (started if finished else saved) >= SAVE_SECONDS:
+            if checkpoint and not finished and (late or time.monotonic() - saved >= SAVE_SECONDS):
                 self._save(checkpoint)
                 saved = time.monotonic()
             observe(self.network.name, max(finished, state.epochs / config.epochs), state.best_loss)
         padded = zip(self.kept.pop("outputs"), self.members, strict=True)
         outputs = np.concatenate([own[: len(member.validation)] for own, member in padded])
-        return Fit(self.kept, outputs, state.curves, state.kept_epoch)
+        return Fit(self.kept, outputs, state.curves, state.kept_epoch, timed_out=not self._finished)
 
     def shuffled_rows(self, epoch: int) -> np.ndarray:
         """[steps, members, batch]. A member with fewer rows repeats some, to keep in step."""
@@ -286,43 +286,13 @@ class Trainer:
         return scores, tf.reduce_min(tf.reduce_sum(losses * weights, [1, 2])), outputs
 
 
-def train_side_by_side(trainers: list[Trainer], observe: Observer, stem: Path | None) -> list[Fit]:
-    """A thread for each. If one fails, the others stop at the end of their epoch.
-
-    With a `stem`, each keeps a checkpoint whose name starts so. Only the first trainer's task is
-    observed, as the losses of another would be on another scale.
-    """
-    stop, pool = threading.Event(), ThreadPoolExecutor(len(trainers))
-
-    def train(trainer: Trainer) -> Fit:
-        def observe_or_stop(network: str, done: float, loss: float) -> None:
-            if stop.is_set():
-                raise CancelledError
-            if trainer.task == trainers[0].task:
-                observe(network, done, loss)
-
-        name = f"{stem}-{trainer.network.name}-{trainer.task.resolved['train.loss']}.npz"
-        return trainer.train(observe_or_stop, stem and Path(name))
-
-    try:
-        futures = [pool.submit(train, trainer) for trainer in trainers]
-        for future in as_completed(futures):
-            future.result()
-    finally:
-        stop.set()
-        pool.shutdown(wait=False)
-    return [future.result() for future in futures]
-
-
 def _floats(values: Any) -> tf.Tensor:
     return tf.constant(values, tf.float32)
 
 
 def share_cores(networks: int, work: float) -> None:
     """Networks train side by side, which scales better than splitting each small product."""
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
     with suppress(RuntimeError):  # only a process's first training can choose
-        threads = max(1, cores // networks) if work > WORTH_SHARING else 1
+        threads = max(1, cores() // networks) if work > WORTH_SHARING else 1
         tf.config.threading.set_intra_op_parallelism_threads(threads)
-        tf.config.threading.set_inter_op_parallelism_threads(max(cores, networks))
+        tf.config.threading.set_inter_op_parallelism_threads(max(cores(), networks))

@@ -125,10 +125,6 @@ class Classification(Frozen):
     def misfit(self, scored: Scored) -> float:
         return self.loss(scored.y, scored.predictions, scored.weights)
 
-    @property
-    def for_baselines(self) -> Self:
-        return self
-
     def with_threshold(self, params: DecisionParams, cv: Scored | None) -> Self:
         """With the threshold that is best out of fold, if a metric or costs ask for that."""
         if not isinstance(params.threshold, str | Costs):
@@ -164,7 +160,10 @@ class Classification(Frozen):
 
     def prior(self, rows: Rows) -> np.ndarray:
         """[width] the outputs of a model that ignores the inputs."""
-        logs = np.log(np.bincount(rows.y, rows.weights, len(self.labels)) + 0.5)
+        return self.logits(np.log(np.bincount(rows.y, rows.weights, len(self.labels)) + 0.5))
+
+    def logits(self, logs: np.ndarray) -> np.ndarray:
+        """[width] from the logarithm of each class's share."""
         return logs[1:] - logs[0] if self.width == 1 else logs - logs.mean()
 
     def output_map(self, y: np.ndarray, scores: int) -> np.ndarray:

@@ -139,10 +139,6 @@ class Regression(Frozen):
         return metrics["rmse"] * metrics["mae"]
 
     @property
-    def for_baselines(self) -> Self:
-        return self.model_copy(update={"objective": "squared"})
-
-    @property
     def log_link(self) -> bool:
         return self.objective in ("poisson", "tweedie", "gamma")
 
