@@ -17,6 +17,7 @@ from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 import foldwise
 import foldwise.nn.trainer  # no side's imports are timed
 from benchmarks.harness import datasets, geometric_mean, heading, machine, row, timed
+from foldwise.ensemble.efforts import EFFORTS
 
 RELEASE = "2997b51"
 ANCHOR, CATBOOST = "RF (default)", "CAT (default)"
@@ -60,24 +61,27 @@ def score(name: str, facts: dict, params: dict, memory: str) -> dict:
     return {"error": error, "seconds": watch.seconds, "MB": size / 1e6}
 
 
-def ablations(effort: str) -> dict[str, dict]:
+def ablations(effort: str, task: str) -> dict[str, dict]:
     """Changes of the parameters. Their learners are all in memory, so only the blend is new."""
-    from foldwise.ensemble.efforts import EFFORTS
-
-    learners = EFFORTS[effort].learners
-    without = {
-        f"{effort} without {name}": {"model.learners": [each for each in learners if each != name]}
-        for name in learners
-    }
-    return {f"{effort}, networks alone": {"model.learners": []}} | without
+    settings, found = EFFORTS[effort], {f"{effort}, networks alone": {"model.learners": []}}
+    networks = settings.for_numbers if task == "regression" else settings.for_classes
+    for name in settings.learners:
+        others = [each for each in settings.learners if each != name]
+        found[f"{effort} without {name}"] = {"model.learners": others}
+    names = ["the small bins" if "hidden" in each else each["kind"] for each in networks]
+    for name in ("periodic", "additive", "the small bins"):
+        kept = [each for each, own in zip(networks, names, strict=True) if own != name]
+        changes = {"model.networks": kept, "model.learners": settings.learners}
+        found[f"{effort} without {name}"] = changes
+    return found
 
 
 def measure(effort: str, tables: dict, ablation: bool) -> dict[str, pd.DataFrame]:
-    """Each table in a process of its own would pay TensorFlow's first use 19 times."""
     found: dict[str, dict] = {}
     for name, facts in tables.items():
+        more = ablations(effort, facts["task"]) if ablation else {}
         with tempfile.TemporaryDirectory() as memory:
-            for label, changes in ({effort: {}} | (ablations(effort) if ablation else {})).items():
+            for label, changes in ({effort: {}} | more).items():
                 own = score(name, facts, {"model.effort": effort} | changes, memory)
                 found.setdefault(label, {})[name] = own
         print(effort, name, found[effort][name], file=sys.stderr, flush=True)
@@ -125,12 +129,9 @@ def report(results: dict[str, pd.DataFrame]) -> None:
         row(label, round(rating), f"{geometric_mean(over):.3f}", f"{over.max():.3f}")
     timed_ones = {k: v for k, v in results.items() if " " not in k}
     heading("Table", *(f"{k}: {part}" for k in timed_ones for part in ("over CatBoost", "s")))
-    for name in errors.index:
-        pairs = (
-            (v["error"][name] / errors[CATBOOST][name], v["seconds"][name])
-            for v in timed_ones.values()
-        )
-        row(name, *(cell for over, seconds in pairs for cell in (f"{over:.3f}", f"{seconds:.1f}")))
+    for name, catboost in errors[CATBOOST].items():
+        each = (own.loc[name] for own in timed_ones.values())
+        row(name, *(f"{x['error'] / catboost:.3f} | {x['seconds']:.1f}" for x in each))
     heading("Effort", "Seconds in all", "Over the release's", "Largest model, MB")
     totals = {label: each["seconds"].sum() for label, each in timed_ones.items()}
     for label, each in timed_ones.items():

@@ -90,10 +90,8 @@ class Model:
         ends, done, novelty = [], 0, self.numpy_ensemble.config.novelty
         for chunk in chunks(typed):
             inputs = self.encoder.transform(chunk, self.target_encoder)
-            own, trust = (
-                predictions[done : done + len(chunk)],
-                novelty.trust(inputs)[:, 0] if novelty else 1,
-            )
+            own = predictions[done : done + len(chunk)]
+            trust = novelty.trust(inputs)[:, 0] if novelty else 1
             ends.append(self.conformal.ends(inputs.matrix(), own, trust, float(interval), task))
             done += len(chunk)
         low, high = np.hstack(ends)

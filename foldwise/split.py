@@ -24,7 +24,7 @@ LEFT_OUT = -2  # its weight is 0, or it would be a training row but its target i
 FIRST_FOLD = 0.5  # of the training rows: under a time split, the earliest are only trained on
 BLOCKS = 8  # of time, in the test rows and in the folds: enough to resample, and as long as can be
 WHOLE_MEMBERS = 3  # that learn from every training row, under a time split
-FEW_ROWS = 4000  # with fewer, members miss the rows of their fold most, and more folds cost little
+FEW_ROWS = 2500  # with fewer, members miss the rows of their fold most, and more folds cost little
 FEW_GROUPS = 100  # with fewer, a fifth of them is too few to score on, and too many to do without
 
 

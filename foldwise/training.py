@@ -186,15 +186,12 @@ def progress(shown: bool = True, title: str = "Training") -> Iterator[Observer]:
         with lock:
             before, shares[learner] = sum(shares.values()) / (len(shares) or 1), done
             share, lowest = sum(shares.values()) / len(shares), min(loss, lowest)
-            bar.set_postfix_str(
-                best := f"best loss {lowest:.4f}" * (lowest < math.inf), refresh=False
-            )
+            best = f"best loss {lowest:.4f}" * (lowest < math.inf)
+            bar.set_postfix_str(best, refresh=False)
             bar.update(share - before)
             if shown and bar.disable and int(share * PROGRESS_LINES) > int(before * PROGRESS_LINES):
-                seconds = time.time() - started
-                print(
-                    f"{title} {share:4.0%} after {seconds:.0f} s, {best}".rstrip(", "), flush=True
-                )
+                line = f"{title} {share:4.0%} after {time.time() - started:.0f} s, {best}"
+                print(line.rstrip(", "), flush=True)
 
     with tqdm(desc=title, total=1, disable=None if shown else True, **options) as bar:
         yield observe

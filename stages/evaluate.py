@@ -1,6 +1,7 @@
 """The saved model and the baselines score the test rows. The reports complete the run."""
 
 from contextlib import nullcontext
+from pathlib import Path
 
 from foldwise import paths, pipeline
 from foldwise.data.schema import Dataset
@@ -21,7 +22,8 @@ def main(params: Params) -> None:
         with working_on(store.client, run_id) if run_id else nullcontext():
             dataset, split = Dataset.read(paths.INGEST), Split.read(paths.SPLIT)
             encoded, trained = Encoded.read(paths.ENCODE), Trained.read(paths.TRAIN)
-            evaluation = pipeline.evaluate(dataset, split, encoded, trained, params)
+            kept = paths.home_of(Path()) / paths.CHECKPOINTS
+            evaluation = pipeline.evaluate(dataset, split, encoded, trained, params, kept)
             write_run_reports(evaluation, trained.record, paths.REPORTS)
             write_text(paths.REPORTED, reported(trained.record.fingerprint, paths.REPORTS))
             if run_id:

@@ -12,6 +12,7 @@ from foldwise.dependence.measures import MOST_COLUMNS, PROBES, Agreement, points
 # common than this is a common answer, which new data will hold too.
 NATURAL_SHARE = 0.02
 NATURAL_COUNT = 20
+MOST_APART = 0.2  # how far near-copies' targets may differ, beside those of other rows
 NEIGHBOURS = 30  # more than a row has near-copies
 
 
@@ -43,7 +44,8 @@ def near_copies(dataset: Dataset, keys: np.ndarray) -> np.ndarray | None:
         return None
     points = points_of(dataset.inputs.iloc[:, :MOST_COLUMNS])[firsts]
     tree = KDTree(points[:own], balanced_tree=False, compact_nodes=False)
-    if not (radius := _copy_radius(tree, Agreement.of(dataset, firsts[:own]))):
+    target = Agreement.of(dataset, firsts[:own])
+    if not (radius := _copy_radius(tree, target)):
         return None
     tree = tree if own == len(points) else KDTree(points)
     links = tree.query(points, 6, distance_upper_bound=radius, workers=-1)[1]
@@ -51,7 +53,10 @@ def near_copies(dataset: Dataset, keys: np.ndarray) -> np.ndarray | None:
     graph = coo_array((np.ones(len(starts)), (starts, ends)), shape=(len(points),) * 2)
     clusters = csgraph.connected_components(graph, directed=False)[1]
     crowded = np.bincount(clusters)[clusters] > 2 * NEIGHBOURS  # a dense region, and not copies
-    return pd.factorize(np.where(crowded, -1 - np.arange(len(points)), clusters))[0][keys]
+    clusters = pd.factorize(np.where(crowded, -1 - np.arange(len(points)), clusters))[0]
+    if not dataset.schema.labels and target.within(clusters[:own]) < 1 - MOST_APART:
+        return None  # steps along a curve, as when an experiment sweeps one setting
+    return clusters[keys]
 
 
 def _copy_radius(tree: Any, target: Agreement) -> float:
@@ -66,6 +71,6 @@ def _copy_radius(tree: Any, target: Agreement) -> float:
     clumped = (distances[:, 1:] / distances[:, :-1]).max(axis=1) > 1.8
     for close, share, lead in ((tight, 0.1, 0), (near, 0.1, 0.6), (clumped, 0.5, 0.6)):
         copies, others = (1 - target.between(probes[close], found[close, i]) for i in (0, -1))
-        if close.mean() >= share and copies < min(0.2 * others, others - lead):
+        if close.mean() >= share and copies < min(MOST_APART * others, others - lead):
             return max(1.5 * np.quantile(nearest[close], 0.9), 0.02 * np.median(far))
     return 0

@@ -53,10 +53,8 @@ def fit_ensemble(
 ) -> Blended:
     """`folder` keeps each learner's fit, and the checkpoints of those under way."""
     deadline = time.time() + 60 * (params.model.minutes or math.inf)
-    members, learners = (
-        encoded.chosen_members(params.model.ensemble),
-        plan_learners(encoded, params),
-    )
+    members = encoded.chosen_members(params.model.ensemble)
+    learners = plan_learners(encoded, params)
     task, calibrate = fitted_task(encoded, params), params.decision.calibrate
     shift = resampling_shift(encoded, task) * calibrate
     learned, tasks, trend = _without_trend(encoded, task, params)
@@ -92,9 +90,8 @@ def fit_ensemble(
         ensemble = ensemble.changed(novelty=Novelty.fit(encoded, task))
         if cv and (repeats := fit_repeats(encoded, cv, validated, task)):
             ensemble = Ensemble(ensemble.config, ensemble.weights | {REPEATS: repeats})
-    return Blended(
-        ensemble, cv, curves, [n for n, fit in tried.items() if not fit or fit.timed_out]
-    )
+    late = [name for name, fit in tried.items() if not fit or fit.timed_out]
+    return Blended(ensemble, cv, curves, late)
 
 
 def resampling_shift(encoded: Encoded, task: Task) -> np.ndarray:
@@ -151,7 +148,7 @@ def _weighed(
     shift: np.ndarray,
     calibrate: bool,
 ) -> tuple[Ensemble, np.ndarray]:
-    """The members to deliver with their blend, and that blend of `outputs`, which are out of fold."""
+    """The members to deliver with their blend, and that blend of the out-of-fold `outputs`."""
     task, rows = ensemble.config.task, encoded.validation_rows(members)
     priors = prior = task.prior(encoded.originals)
     if rows.times is not None and len(rows):  # a member knows no more than its own rows showed
@@ -209,9 +206,7 @@ def fit_blend(outputs: Tensor, rows: Rows, task: Task, prior: Tensor, shift: Ten
 
     bounds = [(0, MOST_WEIGHT)] * count + [(-1, MOST_WEIGHT)]
     best = minimize(objective, start, jac=True, bounds=bounds).x if size else start
-    weights = (
-        best[:-1] if best[:-1].any() else start[:-1] * 1e-6
-    )  # some learner has to give outputs
+    weights = best[:-1] if best[:-1].any() else start[:-1] * 1e-6  # one has to give outputs
     return weights, best[-1] * shift
 
 
