@@ -29,7 +29,7 @@ validate:
 
 split:
   test_share: 0.2             # of the rows; the test set only reports
-  folds: 5                    # 1 for no validation
+  folds: auto                 # auto (5, or 10 for a small table), a number, or 1 for no validation
   group: auto                 # auto, null, or a column whose rows stay together, such as a patient's id
   time: auto                  # auto, null, or a column by which the test set and the folds look ahead
   seed: 0                     # which rows go where
@@ -46,10 +46,12 @@ encode:
   missing: flag               # a blank number becomes: flag (median and a flag), median, zero
 
 model:
-  networks: auto              # auto, or a list to blend: bins, periodic, additive, convolution, plain,
+  effort: standard            # quick, standard, thorough
+  minutes: null               # a time limit for training
+  networks: auto              # auto, or just these: bins, periodic, additive, convolution, plain,
                               # or your own Keras model, as networks/FILE.py:FUNCTION
-  learners: []                # others to blend in: linear, trees
-  ensemble: true              # one member per fold; false trains a single network
+  learners: auto              # auto, or a list to blend in: trees, random_trees, forest, linear
+  ensemble: true              # one member per fold; false trains a single one
   hidden: auto                # auto, or layer widths: [64, 32]; [] is the single perceptron
   activation: relu            # relu, silu, elu, selu, tanh, sigmoid, softmax, linear, step, sign; or a list
   output: auto                # auto (one sigmoid for two classes), softmax
@@ -72,7 +74,7 @@ train:
   seed: 0                     # initial weights, order of the rows, dropout
 
 decision:
-  calibrate: true             # weigh the networks and fit their confidence, out of fold
+  calibrate: true             # weigh the learners and fit their confidence, out of fold
   positive: auto              # auto, or the class that precision and recall are about
   threshold: 0.5              # or the best for f1, mcc, accuracy, balanced_accuracy; or
                               # the cheapest for {false_positive: 1, false_negative: 5}

@@ -1,4 +1,4 @@
-"""What each part of the default model is worth out of fold, and how hard the loop works.
+"""What each part of the default networks is worth out of fold, and how hard the loop works.
 
 python -m benchmarks.ablation
 """
@@ -11,49 +11,24 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import geometric_mean, heading, machine, row, timed
 from benchmarks.tables import cases
 from foldwise import pipeline
-from foldwise.ensemble.blend import fit_blend
-from foldwise.ensemble.defaults import TABLE_NETWORKS, plan_networks
+from foldwise.ensemble.defaults import plan_networks
 from foldwise.features.encoder import Encoded
 from foldwise.params import Params
 
 RETRAINED = {
     "Adam at 0.004, not Muon": {"train.optimizer": "adam", "train.learning_rate": 0.004},
+    "Equal weights, no calibration": {"decision.calibrate": False},
     "No sparsity": {"train.sparsity": 0.0},
 }
 
 
 def cv_loss(encoded: Encoded, params: Params) -> float:
     return pipeline.train(encoded, params).record.cv_metrics["log_loss"]
-
-
-def blends(encoded: Encoded, params: Params) -> dict[str, float]:
-    """Networks do not affect each other, so each is trained once and blended in several ways."""
-    alone = {
-        kind: pipeline.train(
-            encoded, params.changed({"model.networks": [kind], "decision.calibrate": False})
-        )
-        for kind in TABLE_NETWORKS
-    }
-    logits = {kind: np.log(one.cv.predictions + 1e-30) for kind, one in alone.items()}
-    task, cv = alone["bins"].model.task.model_copy(update={"softmax": True}), alone["bins"].cv
-    y, prior = cv.y, task.prior(cv)
-
-    def loss(without: str = "") -> float:
-        outputs = np.stack([own for kind, own in logits.items() if kind != without])
-        weights, _ = fit_blend(outputs, cv, task, prior, 0 * prior)
-        return task.loss(y, softmax(np.tensordot(weights, outputs - prior, 1) + prior, axis=1))
-
-    return {
-        "The default": loss(),
-        **{f"No {kind} network": loss(kind) for kind in TABLE_NETWORKS},
-        "Equal weights, no calibration": task.loss(y, softmax(np.mean([*logits.values()], 0), 1)),
-    }
 
 
 def without_target_encoding(encoded: Encoded) -> Encoded:
@@ -84,11 +59,10 @@ def main() -> None:
     ratios: dict[str, dict[str, float]] = defaultdict(dict)
     with tempfile.TemporaryDirectory() as scratch:
         for case in (case for case in cases("benchmark", Path(scratch)) if case.fold == 0):
-            params = Params().changed(case.settings)
+            params = Params().changed(case.settings | {"model.learners": []})
             _, encoded = pipeline.prepare(pipeline.ingest(params), params)
-            losses = blends(encoded, params)
-            losses |= {k: cv_loss(encoded, params.changed(v)) for k, v in RETRAINED.items()}
-            usual = losses["No target encoding"] = losses.pop("The default")
+            losses = {k: cv_loss(encoded, params.changed(v)) for k, v in RETRAINED.items()}
+            usual = losses["No target encoding"] = cv_loss(encoded, params)
             if encoded.inputs.widths[3]:
                 losses["No target encoding"] = cv_loss(without_target_encoding(encoded), params)
             for name, loss in losses.items():

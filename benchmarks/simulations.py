@@ -25,7 +25,7 @@ from foldwise.tasks import METRIC_NAMES
 Random = np.random.Generator
 World = Callable[[Random], tuple[pd.DataFrame, pd.DataFrame]]  # a table, and many rows to come
 NEW_ROWS = 20_000
-PARAMS = Params().changed({"data.target": "y"})
+PARAMS = Params().changed({"data.target": "y", "split.folds": 5})
 
 
 def _table(random: Random, rows: int, shared: object = 0, **more: object) -> pd.DataFrame:

@@ -2,16 +2,17 @@
 
 import json
 import math
-import os
+import shutil
+import tempfile
 import time
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import optuna
@@ -20,16 +21,18 @@ from optuna.samplers import TPESampler
 from optuna.trial import TrialState
 
 from foldwise import paths, pipeline
+from foldwise.cluster import DIED, Workers, cluster, died
 from foldwise.display import figure
-from foldwise.ensemble.defaults import plan_networks
-from foldwise.environment import digest_of_files, library_digest, optional
+from foldwise.ensemble.defaults import listed_networks, plan_learners, plan_networks
+from foldwise.ensemble.fitting import one_thread_each
+from foldwise.environment import cores, digest_of_files
 from foldwise.errors import UserError
 from foldwise.features.encoder import Encoded
 from foldwise.nn.network import Plan
-from foldwise.params import Choices, Params, Span, as_yaml
+from foldwise.params import OWN_SETTINGS, Choices, Params, Span, as_yaml
 from foldwise.rows import Scored
 from foldwise.storage import DAMAGE, Record
-from foldwise.tasks import METRIC_NAMES
+from foldwise.tasks import METRIC_NAMES, Task
 from foldwise.tracking.runs import search_run
 from foldwise.tracking.store import Store
 
@@ -37,9 +40,9 @@ PRUNING_STEPS = (0.25, 0.5)  # shares of the first network's epochs, at which a 
 PRUNE_AFTER = 4  # trials that have run to their end
 RANDOM_TRIALS = 8  # before the sampler starts to follow the good ones
 DEFAULT_TRIALS = 30
-CONNECT_SECONDS = 10
-WORKER_SECONDS = 60
-DIED = "Each worker that tried it died; it may need more memory."
+BLEND_FROM = 8  # the best trials, whose predictions are kept
+MOST_BLENDED = 3
+FITS = "fits"  # a folder, so that trees are fitted for one trial and serve the others
 
 
 class Trial(Record):
@@ -70,12 +73,6 @@ class Budget:
     def allows(self, trials: int, seconds: float) -> bool:
         most = self.trials or (math.inf if self.minutes else DEFAULT_TRIALS)
         return trials < most and seconds < 60 * (self.minutes or math.inf)
-
-
-class Workers(NamedTuple):
-    pool: Any  # an executor
-    data: Any  # the encoded rows, or Dask's future of them
-    capacity: Callable[[], int]  # how many trials can run at once just now
 
 
 class Study:
@@ -128,19 +125,48 @@ class Study:
 
     def tell(self, ticket: optuna.Trial | None, trial: Trial, cv: Scored | None) -> None:
         self.done.append(trial := trial.model_copy(update={"number": len(self.done) + 1}))
-        if cv and trial in (self.start, self.ranked[0]):
+        if cv and trial in (self.start, *self.ranked[:BLEND_FROM]):
             cv.write(self.folder / f"{trial.number}.npz")
         trial.write(self.folder / f"trial_{trial.number}.json")
         if ticket:
             self._learn(ticket, trial)
 
     def predictions(self, trial: Trial) -> Scored:
-        """Those of the start, or of the best trial."""
+        """Those of the start, or of one of the best trials."""
         return Scored.read(self.folder / f"{trial.number}.npz")
+
+    def best_blend(self, task: Task) -> tuple[list[Trial], Scored]:
+        """The best trial, then each that most improves the mean of their predictions; and that."""
+        rows, chosen = self.predictions(self.ranked[0]), self.ranked[:1]
+        each = {t.number: self.predictions(t).predictions for t in self.ranked[:BLEND_FROM]}
+
+        def mean(trials: list[Trial]) -> np.ndarray:
+            return np.mean([each[trial.number] for trial in trials], axis=0)
+
+        for _ in range(MOST_BLENDED - 1):
+            options = [chosen, *([*chosen, t] for t in self.ranked[:BLEND_FROM] if t not in chosen)]
+            chosen = min(options, key=lambda trials: task.loss(rows.y, mean(trials), rows.weights))
+        return chosen, rows.scored(mean(chosen))
 
     def _learn(self, ticket: optuna.Trial, trial: Trial) -> None:
         state = None if trial.metrics else TrialState.FAIL if trial.error else TrialState.PRUNED
         self._optuna.tell(ticket, trial.metrics.get(self.loss), state)
+
+
+def blend_of(trials: list[Trial], encoded: Encoded, params: Params) -> dict[str, Any]:
+    """The changes that train the networks of all `trials`. What they must share is the first's."""
+    if len(trials) == 1:
+        return trials[0].changes
+    networks = []
+    for trial in trials:
+        own = {k: trial.changes[name] for k, name in OWN_SETTINGS.items() if name in trial.changes}
+        listed = listed_networks(encoded, params.changed(trial.changes))
+        networks += [{"kind": each["kind"]} | own | each for each in listed]
+    shared = {k: v for k, v in trials[0].changes.items() if k not in OWN_SETTINGS.values()}
+    return shared | {
+        "model.networks": [each for i, each in enumerate(networks) if each not in networks[:i]],
+        "model.learners": [each.name for each in plan_learners(encoded, params.changed(shared))],
+    }
 
 
 def search(
@@ -155,7 +181,8 @@ def search(
             stack.enter_context(FileLock(folder / "lock").acquire(blocking=False))
         except Timeout:
             raise UserError("This search is running already. Wait for it, or stop it.") from None
-        workers = stack.enter_context(_workers(encoded, scheduler))
+        workers = stack.enter_context(_workers(encoded, scheduler or params.train.scheduler))
+        stack.callback(shutil.rmtree, folder / FITS, ignore_errors=True)
         written = params.of_training()
         log = stack.enter_context(search_run(store, encoded.source, written, folder.name))
         if earlier := len(study.done):
@@ -182,10 +209,11 @@ def _run_trials(
             and budget.allows(len(study.done) + len(running), time.monotonic() - started)
         ):
             ticket, trial = (None, Trial()) if start_due else study.ask()
-            own, thresholds = params.changed(trial.changes), [] if start_due else study.thresholds()
+            own = params.changed(trial.changes | {"train.scheduler": None})
+            thresholds = [] if start_due else study.thresholds()
             try:  # planned here, where the user's files are
-                work = (workers.data, library_digest(), own, plan_networks(encoded, own))
-                future = workers.pool.submit(run_trial, *work, thresholds)
+                work = (own, plan_networks(encoded, own), thresholds, study.folder / FITS)
+                future = workers.submit(run_trial, *work)
             except UserError as error:
                 future = Future()
                 future.set_result(({"error": str(error)}, None))
@@ -194,8 +222,7 @@ def _run_trials(
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             ticket, trial = running.pop(future)
-            died = type(future.exception()).__name__ == "KilledWorker"  # Dask is not imported here
-            outcome, cv = ({"error": DIED}, None) if died else future.result()
+            outcome, cv = ({"error": DIED}, None) if died(future) else future.result()
             if "error" in outcome and not ticket:
                 raise UserError(f"The present parameters do not train. {outcome['error']}")
             study.tell(ticket, trial.model_copy(update=outcome), cv)
@@ -203,12 +230,10 @@ def _run_trials(
 
 
 def run_trial(
-    encoded: Encoded, library: str, params: Params, plans: list[Plan], thresholds: list[float]
+    encoded: Encoded, params: Params, plans: list[Plan], thresholds: list[float], fits: Path
 ) -> tuple[dict[str, Any], Scored | None]:
-    """Train here or on a Dask worker, with no test row and no file. Gives the Trial's outcome."""
-    if library != library_digest():
-        raise UserError("A worker has other versions. Install requirements.txt there.")
-    losses: list[float] = []
+    """Train here or on a Dask worker, with no test row. Gives the Trial's outcome."""
+    losses, folder = list[float](), fits if fits.parent.is_dir() else Path(_scratch().name)
 
     def observe(network: str, done: float, loss: float) -> None:
         while network == plans[0].model.name and done >= (*PRUNING_STEPS, 2)[len(losses)]:
@@ -217,7 +242,7 @@ def run_trial(
                 raise optuna.TrialPruned
 
     try:
-        trained = pipeline.train(encoded, params, plans, observe)
+        trained = pipeline.train(encoded, params, plans, observe, folder)
     except optuna.TrialPruned:
         return {"intermediate": losses}, None
     except UserError as error:
@@ -227,24 +252,21 @@ def run_trial(
 
 @contextmanager
 def _workers(encoded: Encoded, scheduler: str | None) -> Iterator[Workers]:
-    """If a worker dies, Dask gives its trial to another, and the result still arrives once."""
-    if not scheduler:
-        threads = max(2, (os.cpu_count() or 1) // 2)  # a trial keeps three cores busy, but unevenly
-        with ExitStack() as stack:
-            pool = ThreadPoolExecutor(threads)
-            stack.callback(pool.shutdown, False, cancel_futures=True)
-            yield Workers(pool, encoded, lambda: threads)
+    if scheduler:
+        with cluster(scheduler, encoded) as workers:
+            yield workers
         return
-    try:
-        client = optional("distributed", "dask").Client(scheduler, timeout=CONNECT_SECONDS)
-        client.wait_for_workers(1, WORKER_SECONDS)
-    except (OSError, ValueError) as error:
-        raise UserError(f"No Dask worker could be reached at {scheduler}: {error}") from None
-    with client, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        # As a task, the data stays with the scheduler. Scattered, it would die with its worker.
-        data = client.submit(lambda rows: rows, encoded, pure=False)
-        yield Workers(client.get_executor(pure=False), data, lambda: max(1, len(client.nthreads())))
+    threads = max(2, cores() // 2)  # a trial keeps three cores busy, but unevenly
+    with one_thread_each(), ExitStack() as stack:
+        pool = ThreadPoolExecutor(threads)
+        stack.callback(pool.shutdown, False, cancel_futures=True)
+        yield Workers(pool, encoded, lambda: threads)
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory:
+    """For a worker that does not share the project's disk."""
+    return tempfile.TemporaryDirectory()
 
 
 def _suggest(trial: optuna.Trial, name: str, options: Span | Choices) -> Any:

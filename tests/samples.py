@@ -13,7 +13,7 @@ from foldwise.cli.main import work_for
 from foldwise.environment import status_of
 from foldwise.params import Params
 
-QUICK = {"model.networks": ["bins"], "model.hidden": [16], "train.epochs": 4}
+QUICK = {"model.networks": ["bins"], "model.hidden": [16], "train.epochs": 4, "split.folds": 5}
 
 
 def customers(rows=400, seed=0):

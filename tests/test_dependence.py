@@ -152,6 +152,15 @@ def test_near_copies_stay_together():
     assert "400 rows are copies or near-copies" in " ".join(split.notes)
 
 
+def test_steps_along_a_curve_are_not_near_copies():
+    rng = np.random.default_rng(0)
+    settings = np.repeat(rng.random((60, 4)), 10, axis=0)
+    step = np.tile(np.arange(10), 60)
+    table = pd.DataFrame(settings + 0.004 * step[:, None]).add_prefix("x")
+    table["y"] = np.repeat(rng.normal(size=60), 10) + step / 4
+    assert "copies" not in " ".join(prepared(table.sample(frac=1, random_state=0)).split.notes)
+
+
 def test_the_folds_imitate_a_given_test_file():
     people, days = FOUND["a named id"][0], noise(when=DAYS)
     assert design_of(people[:480], test=people[480:]).group == "patient"

@@ -36,7 +36,7 @@ def test_the_summary_admits_defeat_first():
     assert cv.startswith("Out of fold, 300 rows: log loss 0.")
     assert "majority class 0.693" in losses
     assert verdict == (
-        "The network is worse than the boosted trees; it is within noise of the linear model; "
+        "The model is worse than the boosted trees; it is within noise of the linear model; "
         "it beats the majority class."
     )
 

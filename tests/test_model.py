@@ -9,13 +9,17 @@ import pytest
 from samples import customers, prepared, trained_on
 
 import foldwise
-from foldwise.ensemble.learners import ByMember
 from foldwise.errors import UserError
 from foldwise.reports.charts import render
 from foldwise.tracking.models import write_onnx
 
 STORED = Path(__file__).parent / "stored"
-DEFAULT = {"model.networks": "auto", "train.epochs": 15}
+DEFAULT = {
+    "model.networks": ["bins", "periodic"],
+    "model.learners": ["trees", "random_trees", "forest", "linear"],
+    "train.epochs": 15,
+    "split.folds": 3,
+}
 
 
 def probabilities(model, rows):
@@ -100,8 +104,7 @@ def test_a_stored_model_still_predicts_the_same_also_when_saved_again(folder, tm
     foldwise.load(folder).write(tmp_path)
     for model in (foldwise.load(folder), foldwise.load(tmp_path)):
         np.testing.assert_allclose(model.answers(rows).iloc[:, -1], expected, 1e-6, 1e-6)
-    if not any(isinstance(each, ByMember) for each in model.numpy_ensemble.config.learners):
-        np.testing.assert_allclose(model.ensemble(model.inputs(rows))[:, -1], expected, 1e-5, 1e-5)
+    np.testing.assert_allclose(model.ensemble(model.inputs(rows))[:, -1], expected, 1e-5, 1e-5)
 
 
 def test_stored_intervals_stay_the_same():
@@ -128,6 +131,6 @@ def test_a_model_from_a_later_release_asks_for_an_upgrade(model, tmp_path):
 def test_a_model_with_a_later_releases_learner_asks_for_an_upgrade(model, tmp_path):
     model.write(tmp_path)
     path = tmp_path / "model.json"
-    path.write_text(path.read_text().replace('"kind": "bins"', '"kind": "forest"'))
+    path.write_text(path.read_text().replace('"kind": "bins"', '"kind": "wood"'))
     with pytest.raises(UserError, match="Upgrade foldwise"):
         foldwise.load(tmp_path)

@@ -10,9 +10,8 @@ from sklearn.metrics import mean_tweedie_deviance
 
 import foldwise
 from foldwise.drift import DriftCheck
-from foldwise.ensemble.defaults import fitted_task
+from foldwise.ensemble.baselines import predict_baselines
 from foldwise.ensemble.extrapolation import TimeTrend
-from foldwise.ensemble.learners import fit_baselines
 from foldwise.errors import UserError
 from foldwise.params import Params
 from foldwise.rows import Rows
@@ -178,9 +177,9 @@ def test_only_a_plain_trend_carries_on_and_not_for_ever(line, tmp_path):
 def test_the_linear_baseline_is_as_good_as_least_squares():
     ready = prepared(table(lambda x, noise: 1.7e9 + 10 * x["a"] + noise))
     test, encoded = ready.split.test, ready.encoded
-    x = encoded.encoder.transform(ready.dataset.table.iloc[test.positions], None).matrix()
-    task = fitted_task(encoded, ready.params)
-    assert task.loss(test.y, fit_baselines(encoded, task, x)[0]["linear model"]) < 1.08
+    x = encoded.encoder.transform(ready.dataset.table.iloc[test.positions], None)
+    found = predict_baselines(encoded, ready.params, x, {}, [])[0]["linear model"]
+    assert encoded.schema.task.loss(test.y, found) < 1.08
 
 
 @pytest.fixture(scope="module")

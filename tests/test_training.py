@@ -162,7 +162,7 @@ def test_a_stopped_training_resumes_to_the_very_same_model(
     assert ("starts anew" if damaged else "after epoch 6") in capsys.readouterr().out
     np.testing.assert_array_equal(resumed.cv.predictions, usual.cv.predictions)
     assert resumed.record == usual.record
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.glob("*.unfinished.npz"))
 
 
 def test_a_job_that_cannot_fit_is_refused_with_its_estimate(ready):

@@ -1,9 +1,10 @@
 import pytest
 from samples import customers, prepared, trained_on
 
+from foldwise.ensemble.trees import Trees
 from foldwise.errors import UserError
 from foldwise.tracking.store import open_store
-from foldwise.tuning import Budget, search
+from foldwise.tuning import Budget, blend_of, search
 
 SPACE = {
     "tune.model": {},
@@ -70,3 +71,22 @@ def test_a_bad_space_is_refused_before_any_trial(ready, store):
     with pytest.raises(UserError, match=r"model\.dropout is 2\.0"):
         searched(ready, store, {"tune.model": {"dropout": {"low": 0.0, "high": 2.0}}})
     assert len(store.client.search_experiments()) == 1
+
+
+def test_trials_share_their_trees_and_can_be_blended(store, monkeypatch):
+    space = {"tune.model": {}, "tune.train": {"seed": {"low": 1, "high": 999}}}
+    ready, fitted, fit = prepared(customers(), space | {"model.learners": ["trees"]}), [], Trees.fit
+    monkeypatch.setattr(Trees, "fit", lambda *given: fitted.append(1) or fit(*given))
+    searched(ready, store, trials=1)
+    study = searched(ready, store, trials=5)
+    assert len(fitted) <= 3  # once for each search, and for a trial that starts alongside
+    task = ready.encoded.schema.task
+    chosen, cv = study.best_blend(task)
+    assert task.loss(cv.y, cv.predictions) <= study.ranked[0].metrics["log_loss"]
+    assert chosen[0] == study.ranked[0]
+
+    two = [trial for trial in study.ranked if trial.changes][:2]
+    changes = blend_of(two, ready.encoded, ready.params)
+    seeds = [trial.changes["train.seed"] for trial in two]
+    assert changes["model.networks"] == [{"kind": "bins", "seed": seed} for seed in seeds]
+    assert list(trained_on(ready, changes).record.shares) == ["bins", "bins_2", "trees"]

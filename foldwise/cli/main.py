@@ -85,6 +85,7 @@ def parser() -> argparse.ArgumentParser:
     add("--trials", type=int, metavar="N", help="in all, resumed ones too; default: 30")
     add("--minutes", type=float, metavar="M", help="start no trial after this time")
     add("--apply", action="store_true", help="write the best trial to params.yaml")
+    add("--blend", action="store_true", help="take a blend of the best trials, not only one")
     add("--scheduler", metavar="ADDRESS", help="run the trials on a Dask cluster")
 
     add = command("promote", "make a run the champion, if it beats the present one", judging)
@@ -106,7 +107,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("export", "write a model as a folder that works anywhere", model)
     add("folder", type=Path, metavar="DIR")
-    add("--onnx", action="store_true", help="also write the network as ONNX")
+    add("--onnx", action="store_true", help="also write the model as ONNX")
     return top
 
 

@@ -60,11 +60,13 @@ def expect() -> None:
     print(f"Wrote {paths.KEPT_SUITE}. From now on, validate holds the data to it.")
 
 
-def tune(trials: int | None, minutes: float | None, apply: bool, scheduler: str | None) -> None:
+def tune(
+    trials: int | None, minutes: float | None, apply: bool, blend: bool, scheduler: str | None
+) -> None:
     from foldwise.comparison import paired
     from foldwise.features.encoder import Encoded
     from foldwise.tracking.store import open_store
-    from foldwise.tuning import Budget, search
+    from foldwise.tuning import Budget, blend_of, search
 
     os.chdir(paths.require_project())
     require_pins()
@@ -79,15 +81,19 @@ def tune(trials: int | None, minutes: float | None, apply: bool, scheduler: str 
     with open_store() as store:
         study = search(encoded, params, store, budget, scheduler)
 
-    best, start = study.ranked[0], study.start
-    if not start or best == start:
+    task, start = encoded.schema.task, study.start
+    chosen, cv = study.ranked[:1], study.predictions(study.ranked[0])
+    if blend:
+        chosen, cv = study.best_blend(task)
+    if not start or chosen == [start]:
         print("No trial beat the present parameters, so params.yaml stays as it is.")
         return
-    pair = study.predictions(best), study.predictions(start)
-    comparison = paired(encoded.schema.task, *pair, tried=len(study.done) - 1)
-    print(f"Best: {best}", comparison.sentence("The best trial", "the start"), sep="\n")
+    comparison = paired(task, cv, study.predictions(start), tried=len(study.done) - 1)
+    print(f"Best: {chosen[0]}", *(f"Blended with: {trial}" for trial in chosen[1:]), sep="\n")
+    print(comparison.sentence("The blend" if chosen[1:] else "The best trial", "the start"))
     if apply:
-        edit_params(best.changes | {"train.best_of": max(len(study.done), params.train.best_of)})
+        best_of = {"train.best_of": max(len(study.done), params.train.best_of)}
+        edit_params(blend_of(chosen, encoded, params) | best_of)
         print("Wrote it to params.yaml. Next: dvc repro")
     else:
         print("To write it to params.yaml, run the same command with --apply.")

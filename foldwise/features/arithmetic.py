@@ -89,8 +89,8 @@ class Arithmetic(Frozen):
         picks = np.arange(self.numbers)[:, None] == np.concatenate(fields[:2], -1)
         return Formula(*fields), picks.astype(np.float32)
 
-    def __reduce__(self) -> tuple:
-        return type(self).model_validate, (self.model_dump(),)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Arithmetic) and self.formulas == other.formulas  # not the arrays
 
 
 _CHOSEN: WeakKeyDictionary[Encoded, dict[int, list[Formula]]] = WeakKeyDictionary()

@@ -49,7 +49,7 @@ def run_report(evaluation: Evaluation, training: Training) -> str:
         shown = _probability_charts(task, test, list(evaluation.classes.values()))
     else:
         matrices, shown = {}, _residual_charts(test)
-    drawn = {"test_charts": shown, "learning_charts": list(_learning_charts(training.curves))}
+    drawn = {"test_charts": shown, "learning_charts": list(_learning_charts(training))}
     drawn["time_charts"] = [] if test.times is None else [_time_chart(evaluation)]
     known = {
         "level": LEVEL,
@@ -108,10 +108,11 @@ def _write_learning(curves: list[Curve], path: Path) -> None:
     write_text(path, table.to_csv(index_label=["network", "epoch"], float_format="%.6g"))
 
 
-def _learning_charts(curves: list[Curve]) -> Iterator[Chart]:
+def _learning_charts(training: Training) -> Iterator[Chart]:
+    curves, shares = training.curves, training.shares
     for measure in ("loss", "accuracy"):
         for curve in (curve for curve in curves if f"train_{measure}" in curve.values):
-            caption = f"{curve.weight:.0%} of the blend." if len(curves) > 1 else ""
+            caption = f"{shares[curve.network]:.0%} of the blend." if len(curves) > 1 else ""
             chart = Chart(f"{curve.network}: {measure}", caption)
             with chart.drawing("epoch", measure) as axes:
                 for part, name, colour in CURVES:

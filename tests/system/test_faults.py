@@ -31,7 +31,7 @@ def test_killing_each_stage_as_it_writes_ends_in_the_undisturbed_result(fresh, _
 def test_a_long_training_is_marked_as_killed_and_resumes(trained):
     trained.edit(LONG)
     with trained.background("dvc repro"):
-        trained.wait_for(lambda: list(trained.folder.glob("data/checkpoints/[!.]*.npz")))
+        trained.wait_for(lambda: list(trained.folder.glob("data/checkpoints/[!.]*.unfinished.npz")))
     with trained.background("dvc repro > ../log 2>&1") as process:
         trained.wait_for(
             lambda: (trained / "../log").exists() and "Resuming" in (trained / "../log").read_text()

@@ -63,8 +63,7 @@ def test_a_search_outlives_a_dask_worker_killed_mid_trial(trained, outside):
         ) as search:
             trained.wait_for(
                 lambda: all(
-                    any("run_trial" in key for key in keys)
-                    for keys in cluster.processing().values()
+                    any("_checked" in key for key in keys) for keys in cluster.processing().values()
                 )
             )
             os.kill(doomed.pid, signal.SIGKILL)
