@@ -38,6 +38,7 @@ def test_a_frame_and_its_file_give_the_same_run_and_write_nothing(
     sections = {
         "model": {"networks": ["bins"], "hidden": np.array([16])},
         "train.epochs": np.int64(20),
+        "split.folds": 5,
     }
     assert foldwise.fit(Path("customers.csv"), "income", sections).metrics == run.metrics
     assert [path.name for path in tmp_path.iterdir()] == ["customers.csv"]

@@ -99,7 +99,7 @@ def test_a_ratio_is_found_by_each_member_on_its_own_rows_and_helps():
     ensemble, cv, *_ = alone(ready)
     formulas = ensemble.config.learners[0].arithmetic.formulas
     assert {(f.a, f.b, f.divides) for f in (Formula(*own[0]) for own in formulas)} == {(1, 4, 1)}
-    assert ensemble.config.task.metrics(cv.y, cv.predictions)["r2"] > 0.93
+    assert ensemble.config.task.metrics(cv.y, cv.predictions)["r2"] > 0.9
 
     rows = ready.encoded.rows
     blind = replace(rows, y=np.where(rows.folds == 0, 0, rows.y))

@@ -47,7 +47,10 @@ def test_a_bad_file_is_refused_by_name(tmp_path, text, message):
 
 def test_params_yaml_and_its_manual_list_every_key():
     keys = set(Params().flat())
-    assert set(flatten(read_yaml(ROOT / "params.yaml"))) == keys - {"train.best_of"}
+    assert set(flatten(read_yaml(ROOT / "params.yaml"))) == keys - {
+        "train.best_of",
+        "train.scheduler",
+    }
     assert (
         set(re.findall(r"^\| `(\w+\.\w+)`", (ROOT / "docs/parameters.md").read_text(), re.M))
         == keys

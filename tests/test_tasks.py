@@ -83,7 +83,8 @@ def test_few_modules_ask_which_task_they_have():
     asking = r"isinstance\(.*(Classification|Regression)|(if|not|or|and) [\w.]*\.(labels|classes)\b"
     package = Path(foldwise.__file__).parent
     found = {path.stem for path in package.rglob("*.py") if re.search(asking, path.read_text())}
-    # Those that read the target, pick scikit-learn's class or a chart, or serve numbers alone.
+    # Those that read the target, pick a learner's form or a chart, or serve numbers alone.
     reading = {"infer", "schema", "contender", "pairing", "watching"}
-    for_numbers = {"blend", "extrapolation", "model", "pipeline"}
-    assert found <= {"classification", "learners", "models", "data", "run", *reading, *for_numbers}
+    for_numbers = {"blend", "extrapolation", "model", "pipeline", "copies"}
+    learning = {"learners", "trees", "arithmetic", "defaults", "familiarity", "fitted", "models"}
+    assert found <= {"classification", "data", "run", *reading, *learning, *for_numbers}

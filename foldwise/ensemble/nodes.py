@@ -69,11 +69,12 @@ def packed(trees: Sequence[Tree], per_round: int = 1) -> Weights:
 
 def summed(trees: Weights, ops: Ops) -> Callable[[Tensor], Tensor]:
     """From features [rows, features] to the sums of their leaves [rows, per_round * width]."""
-    feature, first = (ops.constant(trees[name].astype(np.int64)) for name in ("feature", "first"))
-    threshold, values = ops.constant(trees["threshold"]), ops.constant(trees["values"])
+    tables = [trees[name].astype(np.int64) for name in ("feature", "first")]
+    tables += [trees["threshold"], trees["values"]]
     roots, width = trees["roots"].astype(np.int64), trees["values"].shape[1]
 
     def walk(x: Tensor) -> Tensor:
+        feature, first, threshold, values = map(ops.constant, tables)  # once in a graph
         cells, starts = ops.reshape(x, [-1]), ops.row_numbers(x) * x.shape[1]
         step, total = BLOCK // roots.shape[1] // (x.shape[0] or 1) + 1, 0
         for block in range(0, len(roots), step):
