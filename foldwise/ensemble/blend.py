@@ -134,7 +134,8 @@ def _fit_learners(
             own.misfit(rows.scored(own.predictions(cast(Fit, fit).outputs.astype(float))))
             for own, fit in zip(tasks, tried, strict=True)
         ]
-        task, fits[judge.name] = tasks[np.argmin(misfits)], tried[np.argmin(misfits)]
+        best = int(np.argmin(misfits))
+        task, fits[judge.name] = tasks[best], tried[best]
     rest = [each for each in order if each.name not in fits]
     done = fitter.fit([Job(each, task, True, deadline, each is order[0]) for each in rest])
     return task, fits | {each.name: fit for each, fit in zip(rest, done, strict=True)}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -53,7 +53,8 @@ class Novelty(Frozen):
         if encoded.schema.image or encoder.scaler.scaling == "unit_length":
             return None
         owners = [feature.column for feature in encoder.features("numbers")]
-        shares = np.array([1 / Counter(owners)[name] for name in owners])
+        counts = Counter(owners)
+        shares = np.array([1 / counts[name] for name in owners])
         blank = encoder.scaler.transform(np.full((1, len(owners)), np.nan))[0]
         flagged = [each for each in encoder.columns if each.part == "flags"]
         stops = np.cumsum([len(each.features()) for each in flagged]).tolist()
@@ -78,7 +79,7 @@ class Novelty(Frozen):
             "prior": task.prior(encoded.originals).tolist(),
         }
 
-        def within(low: np.ndarray, high: np.ndarray, **more: float) -> Self:
+        def within(low: np.ndarray, high: np.ndarray, **more: float) -> Any:
             return cls(low=low.tolist(), high=high.tolist(), **fields, **more)
 
         columns = len(encoded.schema.inputs)
@@ -88,7 +89,7 @@ class Novelty(Frozen):
 
     def odd_columns(self, inputs: Inputs, ops: Ops = NUMPY) -> Tensor:
         """[rows, 1]"""
-        count = ops.sum(ops.zeros_like(inputs.matrix(ops)[:, :1]), 1)[:, None]
+        count = ops.zeros_like(inputs.matrix(ops)[:, :1])
         if self.low:
             low, high, blank = np.array([self.low, self.high, self.blank], np.float32)
             shares = np.array([self.shares, self.blank_shares], np.float32)[..., None]

@@ -137,8 +137,8 @@ class Ensemble:
                 size = f"{sizes[part] // members:,} {word}"
                 lines.append(f"\n{learner.name}: {counted(members, 'member')} of {size}")
                 continue
-            sizes, members = sizes // learner.members, counted(learner.members, "member")
-            lines.append(f"\n{learner.name}: {members} of {sizes.sum():,} weights")
+            sizes, each = sizes // learner.members, counted(learner.members, "member")
+            lines.append(f"\n{learner.name}: {each} of {sizes.sum():,} weights")
             lines += [f"  {layer:<14}{size:>12,}" for layer, size in sizes.items()]
         return "\n".join(lines).strip()
 

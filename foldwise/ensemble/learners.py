@@ -115,8 +115,8 @@ class ByMember(Frozen):
             predict, rows = self.predictor_of(weights, NUMPY), members[number].validation
             for start in range(0, len(rows), BATCH_ROWS):
                 outputs.append(predict(sample(number, rows[start : start + BATCH_ROWS]).x))
-        rows = max(len(member.training) for member in members)
-        notes = [f"learned from a sample of {most:,} of {rows:,} rows"] * (most < rows)
+        given = max(len(member.training) for member in members)
+        notes = [f"learned from a sample of {most:,} of {given:,} rows"] * (most < given)
         notes += [f"stopped after {n} rounds" for k, n in fitted.items() if k == "cut_short_at/0"]
         return Fit(fitted, np.concatenate(outputs), {}, note=" and ".join(notes))
 

@@ -8,7 +8,7 @@ from foldwise.ensemble.learners import ByMember, Fold, Outputs, Report, Sample, 
 from foldwise.ensemble.nodes import Tree, packed, summed
 from foldwise.nn.network import Weights
 from foldwise.ops import Ops, Tensor
-from foldwise.tasks import Task
+from foldwise.tasks import Classification, Task
 from foldwise.tasks.regression import HUBER_LIMIT
 
 BOOSTING_WORK = 1.2e10  # all that a learner may cost, in visits to one cell of the table
@@ -118,7 +118,7 @@ class RandomTrees(Trees):
 
 def _prior(rows: Sample, task: Task) -> np.ndarray:
     """[width] the outputs that boosting starts from."""
-    if task.labels:
+    if isinstance(task, Classification):
         return task.logits(np.log(np.bincount(rows.y, rows.weights, len(task.labels)) + 0.5))
     mean = np.average(rows.y, weights=rows.weights, keepdims=True)
     return np.log(mean.clip(1e-6)) if task.log_link else mean
@@ -130,8 +130,9 @@ def _booster(fold: Fold, prior: np.ndarray, settings: dict[str, Any]) -> Any:
     def dataset(rows: Sample, start: np.ndarray, reference: Any = None) -> Any:
         starts = np.tile(start, (len(rows.y), 1)).ravel("F")
         y = rows.y if rows.y.any() or settings["objective"] not in LOG_LINKS else rows.y + 1e-6
-        more = {"weight": rows.weights, "init_score": starts, "params": settings}
-        return lightgbm.Dataset(rows.x, y, reference, **more)
+        return lightgbm.Dataset(
+            rows.x, y, reference, rows.weights, init_score=starts, params=settings
+        )
 
     booster = lightgbm.Booster(settings, train := dataset(fold.train, prior))
     if len(fold.validation.y):

@@ -128,7 +128,7 @@ def _choose(encoded: Encoded, member: int, usable: list[int]) -> list[Formula]:
         values = np.array([f.unscaled(x[f.a, :rows], x[f.b, :rows]) for f in formulas])
         some = np.sort(values[:, :400])
         cuts = some[:, (CUTS * some.shape[1]).astype(int)]
-        return sum((values > cut[:, None] for cut in cuts.T), np.uint8(0))
+        return sum((values > cut[:, None] for cut in cuts.T), np.zeros(values.shape, np.uint8))
 
     affordable = max(1000, int(WORK / len(candidates) / len(encoded.members)))
     first = np.array([_explained(own, residuals)[0] for own in binned(candidates, affordable)])
