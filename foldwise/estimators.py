@@ -40,7 +40,7 @@ class _Estimator(BaseEstimator):
         target, weights = self._target(y), _checked_weights(sample_weight, len(y))
         if weights is not None:  # a row that counts for nothing must not shape an encoder either
             kept = weights > 0
-            frame, target = frame[kept], target._replace(y=target.y[kept])
+            frame, y, target = frame[kept], y[kept], target._replace(y=target.y[kept])
         if len(frame) < 2:
             raise UserError("There is only 1 sample to learn from. Add rows.")
 
@@ -54,7 +54,7 @@ class _Estimator(BaseEstimator):
             kinds = dict.fromkeys(numeric, "number") | kinds
         given = {"data.path": "X", "data.target": name, "data.test": None, "data.kinds": kinds}
         params = params.changed(given)
-        dataset = pipeline.ingest(params, frame.assign(**{name: target.y}), target=target)
+        dataset = pipeline.ingest(params, frame.assign(**{name: y}), target=target)
         columns = dataset.schema.columns
         if ids := [c.name for c in columns if c.kind == "identifier" and not c.dropped]:
             remedy = 'To use one, give it a kind, as in params={"data.kinds": {"id": "number"}}.'
@@ -63,8 +63,7 @@ class _Estimator(BaseEstimator):
             own = 1 if dataset.weights is None else dataset.weights
             dataset = replace(dataset, weights=weights[dataset.lines] * own)
         _, encoded = pipeline.prepare(dataset, params, with_test=False)
-        folder = None if self.memory is None else Path(self.memory).expanduser()
-        self.model_ = pipeline.train(encoded, params, checkpoints=folder).model
+        self.model_ = pipeline.train(encoded, params, checkpoints=_folder(self.memory)).model
         self._names = list(frame)
         return self
 
@@ -128,6 +127,14 @@ class FoldwiseRegressor(RegressorMixin, _Estimator):
 
     def _target(self, y: np.ndarray) -> Target:
         return Target(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"))
+
+
+def _folder(memory: Any) -> Path | None:
+    if memory is None:
+        return None
+    if not isinstance(memory, str | Path) or Path(memory).expanduser().is_file():
+        raise UserError(f'memory is {memory!r}, but must name a folder, such as "fits".')
+    return Path(memory).expanduser()
 
 
 def _checked_weights(weights: Any, rows: int) -> np.ndarray | None:

@@ -5,6 +5,7 @@ import pytest
 from samples import customers, prepared, trained_on
 
 from foldwise import pipeline
+from foldwise.ensemble.blend import fit_ensemble
 from foldwise.ensemble.defaults import plan_learners, plan_networks
 from foldwise.ensemble.trees import Trees
 from foldwise.reports.run import run_report
@@ -106,3 +107,10 @@ def test_a_cluster_gives_the_same_model(ready, kept):
         spread = trained_on(ready, {"train.scheduler": cluster.scheduler_address})
         assert cluster.workers[0].state.executed_count >= 3
     assert spread.record == kept[0].record
+
+
+def test_tidying_spares_the_users_own_files(ready, tmp_path, monkeypatch):
+    monkeypatch.setattr("foldwise.ensemble.fitting.MOST_KEPT", 1)
+    np.savez(tmp_path / "mine.npz", a=[1])
+    fit_ensemble(ready.encoded, ready.params, [], lambda *_: None, tmp_path)
+    assert sorted(file.name[:4] for file in tmp_path.iterdir()) == ["fit-", "mine"]

@@ -117,3 +117,9 @@ def test_weights_follow_their_rows_when_incomplete_ones_are_dropped():
     X[:50:3, 0] = np.nan
     model = FoldwiseClassifier(QUICK | {"data.incomplete_rows": "drop"})
     assert model.fit(X, y, 1 + 8 * y).predict_proba(X)[:, 1].mean() == pytest.approx(0.9, abs=0.05)
+
+
+def test_the_fitted_model_gives_labels_as_they_were_given():
+    x = np.random.default_rng(0).normal(size=(60, 1))
+    model = FoldwiseClassifier(PARAMS).fit(x, x[:, 0] > 0).model_
+    assert model.predict(pd.DataFrame({"x0": [2.0]})).dtype == bool

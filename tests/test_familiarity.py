@@ -39,7 +39,7 @@ def model():
     return model_of(as_classes(measured(1500)))[0]
 
 
-@pytest.mark.parametrize("sentinel", [-1, -999, 9999, np.nan])
+@pytest.mark.parametrize("sentinel", [-1, -999, 9999])
 def test_a_sentinel_in_every_column_gets_the_class_shares(model, sentinel):
     found = model.predict_proba(pd.DataFrame([dict.fromkeys(COLUMNS, sentinel)]))
     assert found.to_numpy() == pytest.approx(0.5, abs=0.04)
@@ -89,3 +89,26 @@ def test_copies_that_tell_nothing_and_a_doubled_table_are_not_remembered():
     unrelated = table.iloc[rng.integers(600, size=900)].assign(y=rng.choice(["p", "q"], 900))
     for rows in (unrelated, pd.concat([table, table])):
         assert REPEATS not in model_of(rows.reset_index(drop=True))[0].numpy_ensemble.weights
+
+
+def test_the_median_row_is_trusted(model):
+    typical = pd.DataFrame([model.encoder.scaler.fill], columns=COLUMNS)
+    assert model.numpy_ensemble.config.novelty.trust(model.inputs(typical)) == 1
+
+
+def test_levels_that_come_with_each_new_group_are_not_odd():
+    table, sites = as_classes(measured(600))[["a", "b", "y"]], np.arange(600) % 20
+    for name in ("site", "town", "manager", "floor"):
+        table.insert(0, name, [f"{name} {number}" for number in sites])
+    model, _ = model_of(table, {"split.group": "site"})
+    new = table[:1].assign(site="x", town="x", manager="x", floor="x", a=90, b=90)
+    assert model.predict_proba(new)["high"].item() > 0.9
+
+
+def test_a_row_with_another_rare_level_is_no_repeat():
+    rng = np.random.default_rng(0)
+    table = measured(600).assign(y=rng.normal(size=600))
+    table.insert(0, "shop", [f"s{number}" for number in rng.integers(200, size=600)])
+    table = table.iloc[rng.integers(600, size=900)].reset_index(drop=True)
+    model, seen = model_of(table, {"split.group": None})
+    assert (model.predict(seen.assign(shop="never")) - seen["y"]).abs().mean() > 0.3

@@ -85,6 +85,8 @@ def tune(
     chosen, cv = study.ranked[:1], study.predictions(study.ranked[0])
     if blend:
         chosen, cv = study.best_blend(task)
+        if len(chosen) == 1:
+            print("No blend of trials beats the best one alone.")
     if not start or chosen == [start]:
         print("No trial beat the present parameters, so params.yaml stays as it is.")
         return

@@ -162,6 +162,8 @@ def _weighed(
         mixed = np.tensordot(weights, outputs - priors - shift, 1) + priors + offset
         blended = partial(_blended, ensemble, prior, shift, offset)
         ensemble = blended(weights * _sharpening(encoded, members, blended(weights), mixed))
+    if task.log_link and rows.times is None:  # the lines of related columns would multiply
+        return ensemble, mixed
     scale = sum(ensemble.config.blend.weights)  # it is applied to the slopes too
     slopes = Extrapolation.fit(encoded, 0, lambda inputs: ensemble.outputs(inputs) / scale)
     return ensemble.changed(extrapolation=slopes), mixed

@@ -33,15 +33,13 @@ SAME = 3e-4  # the sum of the gaps between two rows' projections
 class Novelty(Frozen):
     """Counts a row's odd columns, and trusts it less if it has more than validation rows ever had.
 
-    A number counts half if it is beyond the training range, or blank where blanks were rare, and
-    whole if it is far beyond. An unknown level of a small category counts whole.
+    A number counts half if it is beyond the training range, and whole if it is far beyond. An
+    unknown level of a small category counts whole. A column that is often new does not count.
     """
 
     low: tuple[float, ...]
     high: tuple[float, ...]
-    blank: tuple[float, ...]  # what a blank becomes
-    shares: tuple[float, ...]  # of its column that each number stands for; 0 if it is often new
-    blank_shares: tuple[float, ...]
+    shares: tuple[float, ...]  # of its column that each number stands for
     categories: tuple[tuple[int, int], ...]  # where each starts and stops among the flags
     usual: float = 0
     most: float = 1
@@ -55,7 +53,6 @@ class Novelty(Frozen):
         owners = [feature.column for feature in encoder.features("numbers")]
         counts = Counter(owners)
         shares = np.array([1 / counts[name] for name in owners])
-        blank = encoder.scaler.transform(np.full((1, len(owners)), np.nan))[0]
         flagged = [each for each in encoder.columns if each.part == "flags"]
         stops = np.cumsum([len(each.features()) for each in flagged]).tolist()
         categories = [
@@ -63,40 +60,41 @@ class Novelty(Frozen):
             for each, stop in zip(flagged, stops, strict=True)
             if isinstance(each, OneHot)
         ]
+        flags, members = encoded.inputs.flags, [m for m in encoded.members if len(m.validation)]
         folds = [
             (_range(encoded.inputs.numbers[training]), rows[:: 1 + len(rows) // SAMPLE_ROWS])
-            for training, rows in encoded.members
-            if len(rows)
+            for training, rows in members
         ]
-        if folds:  # a number that follows time is always new
+        if folds:  # a number that follows time is always new, and so is a new group's town
             new = [(numbers[r] < low) | (numbers[r] > high) for (low, high), r in folds]
             shares = shares * (np.concatenate(new).mean(axis=0) <= RARE)
-        fields = {
-            "blank": blank.tolist(),
-            "shares": shares.tolist(),
-            "blank_shares": (shares * ((numbers == blank).mean(axis=0) <= RARE)).tolist(),
-            "categories": categories,
-            "prior": task.prior(encoded.originals).tolist(),
-        }
+            pairs = zip(members, folds, strict=True)
+            unseen = np.concatenate(
+                [flags[r] > flags[m.training].max(axis=0) for m, (_, r) in pairs]
+            )
+            categories = [
+                (a, b) for a, b in categories if unseen[:, a:b].any(axis=1).mean() <= RARE
+            ]
+        prior = task.prior(encoded.originals).tolist()
+        fields = {"shares": shares.tolist(), "categories": categories, "prior": prior}
 
         def within(low: np.ndarray, high: np.ndarray, **more: float) -> Any:
             return cls(low=low.tolist(), high=high.tolist(), **fields, **more)
 
-        columns = len(encoded.schema.inputs)
+        columns = float(shares.sum()) + len(categories)  # that can be odd
         seen = [within(*ends).odd_columns(encoded.inputs_of(0, rows)).max() for ends, rows in folds]
-        usual = max(min(max(seen, default=0), TOLERATED * columns), min(1, columns / 2))
+        least = min(1, len(encoded.schema.inputs) / 2)
+        usual = max(min(max(seen, default=0), TOLERATED * columns), least)
         return within(*_range(numbers), usual=usual, most=max(usual + 0.5, UNTRUSTED * columns))
 
     def odd_columns(self, inputs: Inputs, ops: Ops = NUMPY) -> Tensor:
         """[rows, 1]"""
         count = ops.zeros_like(inputs.matrix(ops)[:, :1])
         if self.low:
-            low, high, blank = np.array([self.low, self.high, self.blank], np.float32)
-            shares = np.array([self.shares, self.blank_shares], np.float32)[..., None]
+            low, high, shares = np.array([self.low, self.high, self.shares], np.float32)
             beyond = ops.maximum(inputs.numbers - high, -(inputs.numbers - low))
             far = ops.clip(beyond / ((high - low) / 2 + 1e-9), 0.0, 0.5)
-            count += ops.matmul(ops.to_float(beyond > 0) / 2 + far, shares[0])
-            count += ops.matmul(ops.to_float(inputs.numbers == blank) / 2, shares[1])
+            count += ops.matmul(ops.to_float(beyond > 0) / 2 + far, shares[:, None])
         if self.categories:
             known = np.zeros((inputs.flags.shape[1], 1), np.float32)
             for start, stop in self.categories:
@@ -128,9 +126,11 @@ def fit_repeats(encoded: Encoded, cv: Scored, rows: np.ndarray, task: Task) -> W
 
     if encoded.design.group or encoded.design.time or encoded.schema.image:
         return {}
+    if encoded.encoder.vectors:  # the inputs do not tell one rare level from another
+        return {}
     if len(rows) > min(MOST_ROWS, MOST_REMEMBERED / max(1, sum(encoded.inputs.widths[:3]))):
         return {}
-    x = _identity(encoded.inputs_of(0, rows), NUMPY)
+    x = encoded.inputs_of(0, rows).matrix()
     keys = _keys(x)
     repeated = np.bincount(keys)[keys] > 1
     fewest = max(FEWEST_REPEATS[0], FEWEST_REPEATS[1] * len(rows))
@@ -163,7 +163,7 @@ def recaller(repeats: Weights, ops: Ops = NUMPY) -> Callable[[Tensor, Inputs], T
     leaves, offset = summed(repeats, ops), float(repeats["offset"])
 
     def recall(predictions: Tensor, inputs: Inputs) -> Tensor:
-        found = leaves(x := _identity(inputs, ops))  # the one training row that it could equal
+        found = leaves(x := inputs.matrix(ops))  # the one training row that it could equal
         gaps = ops.abs(ops.matmul(x, repeats["axes"]) - found[:, :PROJECTIONS])
         tallies = found[:, PROJECTIONS:] * ops.to_float(ops.sum(gaps, 1)[:, None] < SAME)
         mixed = _updated(predictions - offset, tallies) + offset
@@ -177,18 +177,13 @@ def _updated(predictions: Tensor, tallies: Tensor) -> Tensor:
     return predictions + (tallies[:, 1:] - tallies[:, :1] * predictions) / (1 + tallies[:, :1])
 
 
-def _identity(inputs: Inputs, ops: Ops) -> Tensor:
-    """[rows, features] all that does not depend on the member."""
-    return inputs._replace(rates=ops.to_float(inputs.codes) / 256).matrix(ops)
-
-
 def _keys(x: np.ndarray) -> np.ndarray:
     return pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(x), index=False))[0]
 
 
 def _by_chance(encoded: Encoded, distinct: np.ndarray) -> float:
     """The share of rows that would repeat if the user's columns were independent."""
-    parts = ("numbers", "flags", "codes")
+    parts = ("numbers", "flags")
     owners = np.array([f.column for part in parts for f in encoded.encoder.features(part)])
     rng, mixed = np.random.default_rng(0), distinct.copy()
     for name in dict.fromkeys(owners):

@@ -26,6 +26,7 @@ from foldwise.split import Member
 from foldwise.storage import DAMAGE, read_arrays, write_arrays
 from foldwise.tasks import Task
 
+OWN_FILES = f"fit-{'[0-9a-f]' * 20}.*npz"  # the folder may hold the user's own too
 MOST_KEPT = 60  # files in the folder; the least recently used go first
 MOST_KEPT_BYTES = 2**30
 FEWEST_THREADS = 3  # on two cores, three networks end sooner together than two and then one
@@ -131,7 +132,9 @@ class Fitter:
     def _path(self, job: Job) -> Path | None:
         """Named by all that decides the fit, which a threshold or a positive class does not."""
         about = (self._digest, job.learner, job.task.width, job.task.resolved["train.loss"])
-        return self.folder and self.folder / f"{sha256(str(about).encode()).hexdigest()[:20]}.npz"
+        return (
+            self.folder and self.folder / f"fit-{sha256(str(about).encode()).hexdigest()[:20]}.npz"
+        )
 
     def _kept(self, job: Job) -> Fit | None:
         if self.folder and (path := self._path(job)):
@@ -171,7 +174,7 @@ def one_thread_each() -> Iterator[None]:
 
 def _tidy(folder: Path) -> None:
     with suppress(FileNotFoundError):  # another training may be tidying up too
-        files = sorted(folder.glob("[!.]*.npz"), key=os.path.getmtime, reverse=True)
+        files = sorted(folder.glob(OWN_FILES), key=os.path.getmtime, reverse=True)
         sizes = np.cumsum([file.stat().st_size for file in files])
         for number, file in enumerate(files):
             if number >= MOST_KEPT or (number and sizes[number] > MOST_KEPT_BYTES):
