@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from mlflow import MlflowClient, entities
+from mlflow import MlflowClient, MlflowException, entities
 from mlflow.entities import DatasetInput, InputTag, Metric, Param, Run, ViewType
 from PIL import Image
 
@@ -143,7 +143,11 @@ def log_training(store: Store, run_id: str, folder: Path) -> None:
             metrics += [Metric(key, values[epoch], _now(), epoch + 1) for epoch in epochs]
     client.log_batch(run_id, metrics, _params(training.resolved))
     data = entities.Dataset(source.name, source.digest, "local", json.dumps({"uri": source.path}))
-    client.log_inputs(run_id, [DatasetInput(data, [InputTag("mlflow.data.context", "training")])])
+    inputs = [DatasetInput(data, [InputTag("mlflow.data.context", "training")])]
+    try:
+        client.log_inputs(run_id, inputs)
+    except MlflowException:  # another run added the same data between MLflow's look and its insert
+        client.log_inputs(run_id, inputs)
     if training.refit:
         client.set_tag(run_id, NOTE, REFITTED)
     model_id = _log_files(client, run_id, folder)

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -144,6 +145,7 @@ def test_only_train_imports_tensorflow(trained, outside):
     trained.env["PYTHONPATH"] = str(outside.folder)
     trained.run("dvc repro --force --single-item evaluate && foldwise export ../exported")
     trained.run("foldwise predict data/raw/customers.csv --model start")
+    shutil.rmtree(trained / "data/checkpoints")  # with its fits kept, train does without it too
     assert "TensorFlow was imported" in trained.run(
         "dvc repro --force --single-item train", ok=False
     )
