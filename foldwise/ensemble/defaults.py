@@ -41,8 +41,9 @@ def plan_networks(encoded: Encoded, params: Params) -> list[Plan]:
             number = 1 + sum(plan.model.kind == kind for plan in plans)
             model = _model_config(kind, number, len(members), rows, encoded, task, own.model)
         else:
-            same = sum(getattr(p.model, "function", None) == UserFunction.read(kind) for p in plans)
-            model = _keras_config(kind, 1 + same, len(members), encoded, task)
+            function = UserFunction.read(kind)
+            same = sum(getattr(plan.model, "function", None) == function for plan in plans)
+            model = _keras_config(function, 1 + same, len(members), encoded, task)
         plans.append(Plan(model, _train_config(kind, rows, encoded, own)))
     if len({plan.name for plan in plans}) < len(plans):
         raise UserError("model.networks has two files and functions of one name. Rename one.")
@@ -95,14 +96,14 @@ def fitted_task(encoded: Encoded, params: Params) -> Task:
 
 
 def _keras_config(
-    reference: str, number: int, members: int, encoded: Encoded, task: Task
+    function: UserFunction, number: int, members: int, encoded: Encoded, task: Task
 ) -> KerasConfig:
-    file, _, function = reference.rpartition(":")
+    file, _, called = function.reference.rpartition(":")
     features, image = encoded.inputs_of(0, np.arange(1)).matrix().size, encoded.schema.image
-    name = f"{Path(file).stem}.{function}" + f"_{number}" * (number > 1)
+    name = f"{Path(file).stem}.{called}" + f"_{number}" * (number > 1)
     return KerasConfig(
         name=re.sub(r"[^\w.-]", "_", name, flags=re.ASCII),
-        function=UserFunction.read(reference),
+        function=function,
         members=members,
         shape=image if image and math.prod(image) == features else (features,),
         outputs=task.width,

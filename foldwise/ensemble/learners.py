@@ -19,7 +19,6 @@ from foldwise.ops import NUMPY, Ops, Tensor
 from foldwise.split import Member
 from foldwise.storage import Frozen
 from foldwise.tasks import Task
-from foldwise.tasks.classification import LEAST_PROBABILITY
 
 Report = Callable[[float], None]  # told the share of the work done; it may raise to stop it
 Outputs = Callable[[Tensor], Tensor]  # from features [rows, features] to [rows, task.width]
@@ -60,7 +59,6 @@ class ByMember(Frozen):
     """A learner whose members each have arrays of their own, named NAME/MEMBER."""
 
     length: float = 1.0  # times the usual work
-    seed: int = 0
     arithmetic: Arithmetic | None = None
     uses_arithmetic: ClassVar = True
 
@@ -172,12 +170,12 @@ class Linear(ByMember):
             best, best_penalty = np.inf, PENALTIES[1]
             train, (x, y, weights), shift = fold.with_validation(task, number)
             for penalty in PENALTIES if len(y) else ():
-                outputs = self.predictor_of(found := _line(train, task, penalty), NUMPY)(x) - shift
+                found = _line(train, task, penalty)
+                line = x @ found["kernel"] + found["bias"]
                 if task.labels:
-                    given = task.predictions(outputs.astype(float))[np.arange(len(y)), y]
-                    losses = -np.log(given.clip(LEAST_PROBABILITY))
+                    losses = task.row_losses(y, task.predictions((line - shift).astype(float)))
                 else:
-                    losses = np.square((x @ found["kernel"] + found["bias"])[:, 0] - y)
+                    losses = np.square(line[:, 0] - y)
                 if (loss := np.average(losses, weights=weights)) >= best:
                     break
                 best, best_penalty, kept = loss, penalty, found

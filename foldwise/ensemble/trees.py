@@ -59,7 +59,7 @@ class Trees(ByMember):
         rounds, settings = self._plan(folds, task)
         priors = [_prior(fold.train, task) for fold in folds]
         boosters = [
-            _booster(fold, prior, settings | {"seed": (self.seed + 1000 * number) % 2**31})
+            _booster(fold, prior, settings | {"seed": 1000 * number})
             for number, (fold, prior) in enumerate(zip(folds, priors, strict=True))
         ]
         sizes = [len(y) if w is None else w.sum() for _, y, w in (f.validation for f in folds)]
@@ -162,7 +162,7 @@ class Forest(ByMember):
                 max_depth=FOREST_DEPTH,
                 max_features=min(max(1, round(0.45 * x.shape[1])), 40),
                 min_samples_leaf=max(3 if task.labels else 2, round(0.7 * rows / leaves)),
-                random_state=(self.seed + 1000 * number) % 2**31,
+                random_state=1000 * number,
                 **({"bootstrap": True, "max_samples": rows} if len(y) > 1.5 * rows else {}),
             ).fit(x, targets if task.width > 1 else targets[:, 0], weights)
             trees = packed([Tree.from_sklearn(each.tree_) for each in forest.estimators_])
